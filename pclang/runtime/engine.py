@@ -21,8 +21,8 @@ from pclang.codegen.kernel.layout import PARAMETERS
 from pclang.codegen.kernel.programs import assemble, in_brief, tiers
 from pclang.codegen.kernel.tiles import ONE_ROW, Tile, widest_for
 from pclang.codegen.llvm.target import Target, host
+from pclang.codegen.plan.purpose import planning_for
 from pclang.codegen.plan.queries import Plan
-from pclang.codegen.plan.sweeps import sweeps_allowed
 from pclang.runtime import jit, threads
 from pclang.syntax.parser import without_collection
 
@@ -289,7 +289,11 @@ class Engine:
         """
         key = planner, arguments
         if (query := self._queries.get(key)) is None:
-            with jit.BUILDING, without_collection(), sweeps_allowed(self.options.backend is None):
+            with (
+                jit.BUILDING,
+                without_collection(),
+                planning_for("gpu" if self.options.backend else "batches"),
+            ):
                 if (query := self._queries.get(key)) is None:
                     is_huge = self.circuit.num_edges > _HUGE_EDGES
                     may_be_dropped = is_huge or any(isinstance(argument, tuple) for argument in arguments)

@@ -10,6 +10,7 @@ from pclang.circuit.arrays import Floats, Ints, starts_of
 from pclang.circuit.collapse import check_table_size
 from pclang.codegen.driver import FEW_ROWS
 from pclang.codegen.plan import queries, sweeps
+from pclang.codegen.plan.purpose import planning_for
 from pclang.runtime import answers
 from pclang.runtime.answers import Unknown
 from pclang.runtime.engine import Engine
@@ -25,7 +26,7 @@ def _spans(variables: Sequence[Variable], columns: Sequence[int]) -> dict[int, s
 
 
 def _posteriors_of_few_rows(circuit: Graph, columns: Sequence[int]) -> queries.Plan:
-    with sweeps.for_few_rows():
+    with planning_for("few rows"):
         return queries.posteriors(circuit, columns)
 
 

@@ -9,7 +9,7 @@ from pclang.circuit import BOOL, Builder, Domain, Variable
 from pclang.circuit.families import BY_NAME
 from pclang.codegen.kernel.instructions import sums
 from pclang.codegen.plan import queries, trees
-from pclang.codegen.plan.sweeps import sweeps_allowed
+from pclang.codegen.plan.purpose import planning_for
 from pclang.runtime import engine
 from tests.support import circuits, reference
 
@@ -83,7 +83,7 @@ def test_other_circuits_and_gpus_get_single_steps():
     assert not is_one_step(pclang.loads(head + "circuit c = both * Normal(X | mean=0, sd=1)"))
     shared = "circuit c = 0.5 * both * [X = 1] + 0.5 * both * [X = 0]"
     assert not is_one_step(pclang.loads(head.replace("real", "bool") + shared))
-    with sweeps_allowed(False):
+    with planning_for("gpu"):
         assert not is_one_step(random_tree(0, [BOOL]))
 
 

@@ -17,8 +17,8 @@ from pclang.codegen.kernel.programs import StepAssembler, Tier
 from pclang.codegen.kernel.semirings import LINEAR, Probabilities
 from pclang.codegen.plan import steps
 from pclang.codegen.plan.layers import schedule
+from pclang.codegen.plan.purpose import planning_for
 from pclang.codegen.plan.queries import Plan
-from pclang.codegen.plan.sweeps import sweeps_allowed
 from pclang.errors import DeviceError
 
 _COLUMNS_IN_TASK = 16
@@ -69,7 +69,7 @@ def require_supported(plan: Plan) -> None:
 
 def assemble(plan: Plan, tier: Tier, hardware: Hardware, task_cost: int, allows_float32: bool) -> GpuProgram:
     if plan.unbounded and tier.semiring is not LINEAR:
-        with sweeps_allowed(False):
+        with planning_for("gpu"):
             plan = plan.unbounded()
     uses_tensor_cores = hardware.has_fast_doubles and tier.semiring is LINEAR
 

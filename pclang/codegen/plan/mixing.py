@@ -14,8 +14,8 @@ from pclang.codegen.plan.backward import differentiate
 from pclang.codegen.plan.leaves import Chances, LeafPlan
 from pclang.codegen.plan.lowering import Lowering
 from pclang.codegen.plan.passes import count_reads, drop_unused, looked_up, stored_nodes
+from pclang.codegen.plan.purpose import purpose
 from pclang.codegen.plan.steps import ONE, Matrix, Step, Sum, Term, WritePosterior
-from pclang.codegen.plan.sweeps import are_sweeps_allowed
 
 _BLOCK = 96  # Atoms whose shares fit in the first-level cache together.
 _MOST_LOOK_UPS, _INDEX_BITS = 3, 4
@@ -42,7 +42,7 @@ class Mixer:
         self._starts = leaves.columns[self._leaves].searchsorted(range(len(leaves.circuit.variables) + 1))
         self._due: defaultdict[int, list[Step]] = defaultdict(list)
         # On a GPU, each part would be a launch that waits for the last.
-        self._block = _BLOCK if are_sweeps_allowed() else len(atoms)
+        self._block = len(atoms) if purpose() == "gpu" else _BLOCK
 
     def mixture(self, column: int) -> tuple[Ints, Ints]:
         """The column's leaves, once for each atom that holds them, and the rising ranks of those atoms."""
@@ -107,7 +107,7 @@ def hoist(steps: list[Step], late: list[Step]) -> list[Step]:
 
 def look_up_again(steps: list[Step], leaves: LeafPlan) -> list[Step]:
     """Look up in each of its few readers an atom that is one small table, and so store it for none."""
-    if not are_sweeps_allowed():
+    if purpose() == "gpu":
         return steps
     steps = drop_unused(steps)
     uses = count_reads(steps)

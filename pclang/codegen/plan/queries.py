@@ -22,8 +22,9 @@ from pclang.codegen.plan.maxima import find_maxima
 from pclang.codegen.plan.mixing import MOST_CARRIED, Mixer, divisible_columns, hoist, look_up_again
 from pclang.codegen.plan.modes import candidate_modes
 from pclang.codegen.plan.passes import optimize, order_depth_first
+from pclang.codegen.plan.purpose import purpose
 from pclang.codegen.plan.steps import ONE, Step, Term
-from pclang.codegen.plan.sweeps import are_sweeps_allowed, suits_sweep
+from pclang.codegen.plan.sweeps import suits_sweep
 from pclang.codegen.plan.trees import plan_tree, suits_tree
 
 _LEAST_REMAINDER = 1e-4
@@ -120,7 +121,7 @@ def explanations(circuit: Graph) -> Plan:
 
 def _explanations(circuit: Graph) -> Plan:
     columns = range(len(circuit.variables))
-    summed_out = SummedOut(circuit, columns, collapse=True, may_divide=are_sweeps_allowed())
+    summed_out = SummedOut(circuit, columns, collapse=True, may_divide=purpose() != "gpu")
     lowering, made = summed_out.lowering, len(summed_out.lowering.steps)
     for column in columns:
         totals = summed_out.quotients.get(column) or [summed_out.root_without(column)]
@@ -255,7 +256,7 @@ class _Shares:
         # A share that underflows is under 2**-121, and so can move the moment by that part of this.
         with np.errstate(over="ignore", invalid="ignore"):
             reach = np.abs(means) if moment == "mean" else np.square(2 * means) + variances
-        if is_joint.any() or not np.isfinite(reach).all() or not are_sweeps_allowed():
+        if is_joint.any() or not np.isfinite(reach).all() or purpose() == "gpu":
             self.effort = "safe"
         least_sure = 2.0**-60 * reach.max(initial=0)
         self.results.append(

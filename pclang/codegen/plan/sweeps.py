@@ -4,9 +4,6 @@ A step for each node would take gigabytes of Python objects on a compiled networ
 such circuits have little use for: folded tables of leaves, and the reuse of memory.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,6 +12,7 @@ from pclang.circuit import LEAF, PRODUCT, SUM, Graph
 from pclang.circuit.arrays import Bools, Ints, starts_of
 from pclang.codegen.plan.inputs import InputGraph
 from pclang.codegen.plan.leaves import LeafPlan
+from pclang.codegen.plan.purpose import purpose
 from pclang.codegen.plan.steps import ONES, Places, SweepTerms
 from pclang.codegen.plan.sweep_blocks import Terms, in_blocks
 
@@ -25,25 +23,9 @@ _LEAST_WIDTH = 64
 _MOST_LEAF_SHARE = 0.4
 _LEAST_HURRIED_EDGES = 1000
 _MOST_HURRIED_VARIABLES = 128  # With more, a row may well underflow, as in a long chain.
-_ARE_ALLOWED = ContextVar("sweeps are allowed", default=True)
-_IS_HURRIED = ContextVar("plans are for a few rows", default=False)
 _NODES_IN_CHUNK = 2**16  # Working arrays for all the edges of a huge circuit would take gigabytes.
 _KNOWN: WeakKeyDictionary[Graph, dict[int, SweepTerms]] = WeakKeyDictionary()
 _SUITS_FEW_ROWS: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
-
-
-@contextmanager
-def sweeps_allowed(allowed: bool) -> Iterator[None]:
-    """A sweep or a `SumTree` is one long loop, which a GPU cannot share out among its threads."""
-    token = _ARE_ALLOWED.set(allowed)
-    try:
-        yield
-    finally:
-        _ARE_ALLOWED.reset(token)
-
-
-def are_sweeps_allowed() -> bool:
-    return _ARE_ALLOWED.get()
 
 
 def suits_few_rows(circuit: Graph) -> bool:
@@ -63,22 +45,14 @@ def suits_few_rows(circuit: Graph) -> bool:
     return suits
 
 
-@contextmanager
-def for_few_rows() -> Iterator[None]:
-    """Plans that are made meanwhile are sweeps, if their circuit `suits_few_rows`."""
-    token = _IS_HURRIED.set(True)
-    try:
-        yield
-    finally:
-        _IS_HURRIED.reset(token)
-
-
 def suits_sweep(leaves: LeafPlan) -> bool:
     circuit = leaves.circuit
-    if not are_sweeps_allowed() or isinstance(circuit, InputGraph) or leaves.maxima or leaves.joints:
+    if purpose() == "gpu":  # A sweep is one long loop, which a GPU cannot share out among its threads.
+        return False
+    if isinstance(circuit, InputGraph) or leaves.maxima or leaves.joints:
         return False
     if circuit.num_nodes < LEAST_NODES:
-        return _IS_HURRIED.get() and suits_few_rows(circuit) and not leaves.is_leaf[circuit.root]
+        return purpose() == "few rows" and suits_few_rows(circuit) and not leaves.is_leaf[circuit.root]
     is_leaf = leaves.is_leaf
     inner = np.flatnonzero(~is_leaf)
     if len(inner) < LEAST_NODES or circuit.num_edges > _MOST_EDGES_PER_NODE * len(inner):

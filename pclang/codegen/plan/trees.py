@@ -13,8 +13,8 @@ from pclang.circuit.arrays import Floats, Ints, items, owners, ranges, starts_of
 from pclang.codegen.plan.inputs import InputGraph
 from pclang.codegen.plan.leaves import LeafPlan
 from pclang.codegen.plan.passes import MOST_FACTORS
+from pclang.codegen.plan.purpose import purpose
 from pclang.codegen.plan.steps import Step
-from pclang.codegen.plan.sweeps import are_sweeps_allowed
 
 LEAST_EDGES = 250_000
 _MOST_IN_TERM = MOST_FACTORS // 2
@@ -46,7 +46,7 @@ def suits_tree(leaves: LeafPlan) -> bool:
     circuit = leaves.circuit
     if circuit.num_edges < LEAST_EDGES or isinstance(circuit, InputGraph) or leaves.formulas:
         return False
-    if not are_sweeps_allowed():
+    if purpose() == "gpu":  # A `SumTree` is one long loop, which a GPU cannot share out among its threads.
         return False
     is_inner = ~leaves.is_leaf
     is_tree = np.count_nonzero(is_inner[circuit.children]) == np.count_nonzero(is_inner) - 1
