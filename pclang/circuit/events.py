@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ class Cut(NamedTuple):
 
 CellSet = tuple[Cut, ...]
 """Rising cuts, at which membership begins and ends in turn."""
+
+_Edge = TypeVar("_Edge", Cut, int)
 
 BOTTOM, TOP = Cut(-math.inf), Cut(math.inf)
 
@@ -40,14 +43,15 @@ def cell_set(domain: Domain, intervals: Iterable[tuple[Cut, Cut]]) -> CellSet:
         first = math.floor(cut.cell) + 1 if cut.after else math.ceil(cut.cell)
         return Cut(float(first)) if first > 0 or domain.kind == "integer" else BOTTOM
 
-    return _merge((snap(low), snap(high)) for low, high in intervals)
+    return tuple(chain.from_iterable(merged((snap(low), snap(high)) for low, high in intervals)))
 
 
-def _merge(intervals: Iterable[tuple[Cut, Cut]]) -> CellSet:
-    cuts: list[Cut] = []
+def merged(intervals: Iterable[tuple[_Edge, _Edge]]) -> list[tuple[_Edge, _Edge]]:
+    """The union of intervals that leave out their upper ends, in rising order and with gaps between them."""
+    union: list[tuple[_Edge, _Edge]] = []
     for low, high in sorted(intervals):
-        if cuts and low <= cuts[-1]:
-            cuts[-1] = max(cuts[-1], high)
+        if union and low <= union[-1][1]:
+            union[-1] = union[-1][0], max(union[-1][1], high)
         elif low < high:
-            cuts += low, high
-    return tuple(cuts)
+            union.append((low, high))
+    return union

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from pclang.circuit import Domain, Value
+from pclang.circuit.events import merged
 
 Region = tuple[tuple[int, int], ...]
 """Closed intervals in increasing order, with gaps between them."""
@@ -17,13 +18,8 @@ _SIGN = 1 << 63
 
 
 def unite(regions: Iterable[Iterable[tuple[int, int]]]) -> Region:
-    merged: list[tuple[int, int]] = []
-    for low, high in sorted(chain.from_iterable(regions)):
-        if merged and low <= merged[-1][1] + 1:
-            merged[-1] = merged[-1][0], max(high, merged[-1][1])
-        elif low <= high:
-            merged.append((low, high))
-    return tuple(merged)
+    half_open = [(low, high + 1) for region in regions for low, high in region]
+    return tuple([(low, stop - 1) for low, stop in merged(half_open)])
 
 
 def intersect(first: Region, second: Region) -> Region:

@@ -11,7 +11,7 @@ from pclang.codegen.kernel.context import EmitContext
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
 from pclang.codegen.kernel.instructions.descent import assemble_descent
 from pclang.codegen.kernel.instructions.joint_normals import JointNormals
-from pclang.codegen.kernel.instructions.randomness import uniform
+from pclang.codegen.kernel.instructions.randomness import emit_row_keys, uniform
 from pclang.codegen.kernel.instructions.results import assemble_recording
 from pclang.codegen.kernel.instructions.sweep_descent import assemble_sweep_descent
 from pclang.codegen.llvm.formulas import IRConstants
@@ -50,7 +50,12 @@ def assemble_completion(
         sources = [[_Source(None, 0, len(constants))]] * len(circuit.variables)
     else:
         constants, tokens, sources = _draw_constants(leaves)
-    keys, picks = (assemble_sweep_descent if step.is_swept else assemble_descent)(assembler, step, tokens)
+    keys = assembler.reserve(assembler.tile.line)
+    picks = assembler.reserve(4 * assembler.tile.rows * len(circuit.variables))
+    if step.choice != "best":
+        assembler.start(emit_row_keys)
+        assembler.words(keys)
+    (assemble_sweep_descent if step.is_swept else assemble_descent)(assembler, step, tokens, keys, picks)
     pooled, filled = (
         assembler.pool(constants),
         joints.assemble_completions(step.choice != "best", tokens, keys, picks),

@@ -21,7 +21,6 @@ from pclang.circuit.arrays import Floats, Ints, owners, starts_of
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext, Stream, Strip
 from pclang.codegen.kernel.instructions.choices import Choice, draw_for
-from pclang.codegen.kernel.instructions.randomness import row_keys
 from pclang.codegen.kernel.instructions.region_descent import RegionDescent
 from pclang.codegen.llvm.values import I32, I64, Value
 from pclang.codegen.plan.inputs import InputGraph
@@ -34,19 +33,14 @@ _VISITS_IN_BLOCK, _LEAVES_IN_BLOCK = 2, 4
 _NODES_IN_CHUNK = 2**16  # Working arrays for all the edges of a huge circuit would take gigabytes.
 
 
-def assemble_descent(assembler: Assembler, step: Descend, tokens: Ints) -> tuple[int, int]:
-    """Return the scratch offsets of the rows' random keys, and of each variable's picked leaf's `tokens`."""
+def assemble_descent(assembler: Assembler, step: Descend, tokens: Ints, keys: int, picks: int) -> None:
+    """In scratch memory, `keys` has the rows' random keys, and `picks` gets each picked leaf's token."""
     circuit, tile, is_leaf = assembler.leaves.circuit, assembler.tile, assembler.leaves.is_leaf
-    keys = assembler.reserve(tile.line)
-    picks = assembler.reserve(4 * tile.rows * len(circuit.variables))
     layout, values = _Layout(assembler, step.choice == "posterior"), _value_offsets(assembler, step)
-    if step.choice != "best":
-        assembler.start(_emit_keys)
-        assembler.words(keys)
     if (by_regions := RegionDescent(assembler, step.choice)).pays:
         names = 4 * layout.starts if step.choice == "prior" else np.arange(circuit.num_nodes)
         by_regions.assemble(keys, picks, values, names, tokens)
-        return keys, picks
+        return
 
     # A row's waiting nodes have disjoint scopes.
     waiting = [assembler.reserve(tile.line * (len(circuit.variables) + 1)) for _ in range(2)]
@@ -81,7 +75,6 @@ def assemble_descent(assembler: Assembler, step: Descend, tokens: Ints) -> tuple
     assembler.words(
         assembler.pool(records), assembler.pool(encoded), references[circuit.root], keys, *waiting
     )
-    return keys, picks
 
 
 def _value_offsets(assembler: Assembler, step: Descend) -> Ints:
@@ -169,11 +162,6 @@ class _Waiting:
         self.bundles.plus(self.bundle_bytes.value).store(item)
         self.choice_bytes.value += (reference & _CHOICE) * (8 // _CHOICE)
         self.bundle_bytes.value += (reference & _BUNDLE) * (8 // _BUNDLE)
-
-
-def _emit_keys(context: EmitContext) -> None:
-    with context.strips(context.tile.lanes) as strip:
-        strip.write(context.place(), row_keys(context, strip))
 
 
 def _emit_descent(context: EmitContext, choice: str) -> None:

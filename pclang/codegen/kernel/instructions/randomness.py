@@ -1,6 +1,6 @@
 """Random numbers that depend only on the seed, the row and what they are for, never on the batch."""
 
-from pclang.codegen.kernel.context import EmitContext, Strip
+from pclang.codegen.kernel.context import EmitContext
 from pclang.codegen.kernel.layout import Line
 from pclang.codegen.llvm.values import F64, I64, Value
 
@@ -15,9 +15,10 @@ def _mix(bits: Value) -> Value:
     return bits ^ (bits >> 31)
 
 
-def row_keys(context: EmitContext, strip: Strip) -> Value:
-    rows = strip.read(context.line(Line.ROW_NUMBERS), I64) + context.arguments["stream_row"]
-    return _mix(rows * _GOLDEN + _mix(context.arguments["seed"] + _GOLDEN))
+def emit_row_keys(context: EmitContext) -> None:
+    with context.strips(context.tile.lanes) as strip:
+        rows = strip.read(context.line(Line.ROW_NUMBERS), I64) + context.arguments["stream_row"]
+        strip.write(context.place(), _mix(rows * _GOLDEN + _mix(context.arguments["seed"] + _GOLDEN)))
 
 
 def uniform(keys: Value, purpose: Value) -> Value:

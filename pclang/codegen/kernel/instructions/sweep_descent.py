@@ -9,18 +9,16 @@ from pclang.circuit.arrays import Ints
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext, Strip
 from pclang.codegen.kernel.instructions.choices import RowOptions, draw_for
-from pclang.codegen.kernel.instructions.randomness import row_keys
 from pclang.codegen.kernel.instructions.sweeps import PooledRun, word_at
 from pclang.codegen.kernel.semirings import Element
 from pclang.codegen.llvm.values import I32, I64, Value
 from pclang.codegen.plan.steps import ONES, Descend, Sweep
 
 
-def assemble_sweep_descent(assembler: Assembler, step: Descend, tokens: Ints) -> tuple[int, int]:
+def assemble_sweep_descent(assembler: Assembler, step: Descend, tokens: Ints, keys: int, picks: int) -> None:
     """As `assemble_descent`."""
     (sweep,) = [each.terms for each in assembler.plan.steps if isinstance(each, Sweep)]
     tile, variables, leaves = assembler.tile, len(assembler.leaves.circuit.variables), sweep.leaves
-    keys, picks = assembler.reserve(tile.line), assembler.reserve(4 * tile.rows * variables)
     waiting = assembler.reserve(4 * (variables + 2))  # They have disjoint scopes.
     notes = np.column_stack([picks + 4 * tile.rows * assembler.leaves.columns[leaves], tokens[leaves]])
     runs = [PooledRun(*run) for run in assembler.sweep_runs]
@@ -30,7 +28,6 @@ def assemble_sweep_descent(assembler: Assembler, step: Descend, tokens: Ints) ->
     pooled = map(assembler.pool, (np.array(runs, np.uint32), run_of_place, nodes, notes.astype(np.uint32)))
     assembler.start(_emit_sweep_descent, step.choice)
     assembler.words(*pooled, sweep.size - 1, assembler.sweep_offset, keys, waiting)
-    return keys, picks
 
 
 class _SweptChoice(RowOptions):
@@ -64,9 +61,6 @@ def _emit_sweep_descent(context: EmitContext, choice: str) -> None:
     f = context.f
     runs, run_of_place, nodes, notes = (context.pooled() for _ in range(4))
     root, values, keys, waiting = context.code.word(), context.place(), context.place(), context.place()
-    if choice != "best":
-        with context.strips(context.tile.lanes) as strip:
-            strip.write(keys, row_keys(context, strip))
     count = f.variable(0)
 
     def add(place: Value) -> None:
