@@ -14,9 +14,10 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from pclang.codegen.kernel.assembler import KernelProgram, SharedImage
-from pclang.codegen.kernel.emitter import emit_kernel
-from pclang.codegen.kernel.layout import ALIGNMENT, PARAMETERS, Signature
+from pclang.codegen.kernel.emitter import Emitter
+from pclang.codegen.kernel.layout import ALIGNMENT, PARAMETERS, Instruction, Signature
 from pclang.codegen.kernel.programs import Tier, assemble
+from pclang.codegen.kernel.semirings import Semiring
 from pclang.codegen.kernel.tiles import Tile
 from pclang.codegen.llvm.function import IRFunction
 from pclang.codegen.llvm.values import F64, I1, I8, I64, POINTER, Value
@@ -69,12 +70,13 @@ class Driver(NamedTuple):
 
 
 class Routines:
-    """Adds each kernel and each program to a module once. Call `finish` after the last."""
+    """Adds each instruction, kernel and program to a module once. Call `finish` after the last."""
 
     def __init__(self, module: Any) -> None:
         self._module = module
         self._programs: dict[tuple[Plan, Tier, Tile], KernelProgram] = {}
         self._kernels: dict[tuple[Signature, str | None], Any] = {}
+        self._instructions: dict[tuple[Instruction, Tile, Semiring, str | None], str] = {}
         self._shared = SharedImage()
         self._image = ir.GlobalVariable(module, I8, "programs")
         self._image.linkage, self._image.global_constant, self._image.align = "internal", True, ALIGNMENT
@@ -105,8 +107,16 @@ class Routines:
 
     def _kernel(self, signature: Signature, cpu: str | None) -> Any:
         if (signature, cpu) not in self._kernels:
-            name = f"kernel.{len(self._kernels)}"
-            kernel = emit_kernel(self._module, name, signature, np.dtype(np.float64), _attributes(cpu))
+            traits = signature.tile, signature.semiring
+            emitter, names = Emitter(self._module, *traits, np.dtype(np.float64), _attributes(cpu)), []
+            for instruction in signature.instructions:
+                if (key := (instruction, *traits, cpu)) not in self._instructions:
+                    self._instructions[key] = (
+                        f"instruction.{len(self._instructions)}.{instruction[0].__name__}"
+                    )
+                    emitter.instruction(self._instructions[key], instruction).linkage = "internal"
+                names.append(self._instructions[key])
+            kernel = emitter.dispatcher(f"kernel.{len(self._kernels)}", names)
             kernel.linkage = "internal"
             kernel.attributes.add("noinline")
             self._kernels[signature, cpu] = kernel

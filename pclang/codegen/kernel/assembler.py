@@ -184,7 +184,7 @@ class Assembler:
 
     def _send_outputs(self) -> None:
         if self._waiting_outputs:
-            self.start(emit_outputs)
+            self.start(emit_outputs, self.plan.outputs == 1)
             self.words(
                 self._waiting_outputs.start, len(self._waiting_outputs), self._output_lines, self.plan.outputs
             )

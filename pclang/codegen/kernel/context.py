@@ -34,6 +34,18 @@ class Stream:
         return self.take(8).load(F64, align=4)
 
 
+class _EntryArguments(dict[str, Value]):
+    """The kernel's `PARAMETERS`. A function loads only those that it uses, as it starts."""
+
+    def __init__(self, function: IRFunction) -> None:
+        self._function = function
+
+    def __missing__(self, name: str) -> Value:
+        offset = 8 * list(PARAMETERS).index(name)
+        self[name] = self._function.load_on_entry(self._function.arguments[0], offset, PARAMETERS[name])
+        return self[name]
+
+
 class EmitContext:
     """The program's cursors, scratch memory and output, for one emitted function.
 
@@ -49,11 +61,7 @@ class EmitContext:
         callees: dict[object, Any],
     ) -> None:
         self.f, self.tile, self.semiring, self.dtype = function, tile, semiring, dtype
-        block = function.arguments[0]
-        self.arguments = {
-            name: block.plus(8 * position).load(type_, align=8)
-            for position, (name, type_) in enumerate(PARAMETERS.items())
-        }
+        self.arguments: dict[str, Value] = _EntryArguments(function)
         self.program, self.scratch = self.arguments["program"], self.arguments["scratch"]
         self.code, self.weights, self.tables = (Stream(function.variable(self.program)) for _ in range(3))
         self.components = len(self.semiring.zero)

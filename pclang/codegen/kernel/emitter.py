@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from pclang.codegen.kernel.context import EmitContext
-from pclang.codegen.kernel.layout import FIRST_INSTRUCTION, STREAMS, Instruction, Line, Signature
+from pclang.codegen.kernel.layout import FIRST_INSTRUCTION, STREAMS, Instruction, Line
 from pclang.codegen.kernel.semirings import LINEAR, Semiring
 from pclang.codegen.kernel.tiles import Tile
 from pclang.codegen.llvm.function import IRFunction, IRVariable
@@ -41,17 +41,6 @@ class Emitter:
     def dispatcher(self, name: str, instructions: Sequence[str]) -> Any:
         """The kernel itself. It calls the instructions by name, and so they may be in other modules."""
         return _emit_dispatcher(self._context(name, I64, [POINTER]), instructions)
-
-
-def emit_kernel(
-    module: Any, name: str, signature: Signature, dtype: np.dtype[Any], attributes: Sequence[str] = ()
-) -> Any:
-    """Add a kernel and all its instructions to the module."""
-    emitter = Emitter(module, signature.tile, signature.semiring, dtype, attributes)
-    names = [f"{name}.{place}{emit.__name__}" for place, (emit, _) in enumerate(signature.instructions)]
-    for symbol, instruction in zip(names, signature.instructions, strict=True):
-        emitter.instruction(symbol, instruction).linkage = "internal"
-    return emitter.dispatcher(name, names)
 
 
 def _emit_dispatcher(context: EmitContext, instructions: Sequence[str]) -> Any:

@@ -13,7 +13,7 @@ _SHORT_ROW = 4096
 _HUGE = 2**25  # Bytes of results that no cache would keep for the caller.
 
 
-def emit_outputs(context: EmitContext, is_brief: bool = False) -> None:
+def emit_outputs(context: EmitContext, is_only_output: bool, is_brief: bool = False) -> None:
     """The operands are the first output, their count, their first line, and the count of all outputs.
 
     The brief form writes number by number, whatever the layout.
@@ -27,12 +27,21 @@ def emit_outputs(context: EmitContext, is_brief: bool = False) -> None:
     def row_at(row: Value | int) -> Value:
         return out.plus(context.line(Line.ROW_NUMBERS).plus(row * 8).load(I64) * row_stride)
 
+    def number_by_number() -> None:
+        with f.for_(context.real_rows) as row, f.for_(1 if is_only_output else count) as column:
+            row_at(row).plus(column * column_stride).store(lines.plus(column * tile.line + row * 8).load(F64))
+
     if is_brief:
         f.skip_optimizing()
-        with f.for_(context.real_rows) as row, f.for_(count) as column:
-            row_at(row).plus(column * column_stride).store(lines.plus(column * tile.line + row * 8).load(F64))
+        number_by_number()
         return
     by_columns = context.is_consecutive & (row_stride == 8)
+    if is_only_output:  # The code for many would take LLVM a tenth of the time of a whole `log_prob`.
+        with f.when(by_columns):
+            row_at(0).store(lines.load(vector(F64, tile.rows)))
+        with f.when(~by_columns):
+            number_by_number()
+        return
     by_squares = ~by_columns & (column_stride == 8) & (count >= side)
     with f.when(by_columns), f.for_(count) as column:
         line, place = lines.plus(column * tile.line), row_at(0).plus(column * column_stride)

@@ -58,6 +58,10 @@ class IRFunction:
         slot.type = ir.PointerType()
         return Value(self.builder, slot)
 
+    def load_on_entry(self, argument: Value, offset: int, type_: Type) -> Value:
+        """What an argument points to when the function starts, for use anywhere in it."""
+        return argument.wrap(Value(self._entry, argument.ir).plus(offset).load(type_, align=8).ir)
+
     def variable(self, initial: Value | int) -> IRVariable:
         return IRVariable(self, self.constant(initial) if isinstance(initial, int) else initial)
 

@@ -33,8 +33,11 @@ class Target:
 
     def machine(self) -> Any:
         """A new one each time, since LLVM's may not be shared between threads."""
-        binding.initialize_all_targets()
-        binding.initialize_all_asmprinters()
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        if self.triple != binding.get_process_triple():  # The others take milliseconds to set up.
+            binding.initialize_all_targets()
+            binding.initialize_all_asmprinters()
         target = binding.Target.from_triple(self.triple)
         return target.create_target_machine(
             self.cpu, self.features, opt=2, reloc="pic", codemodel=self.code_model

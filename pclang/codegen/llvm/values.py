@@ -1,6 +1,7 @@
 """IR values that have Python's operators. Numbers become constants, and scalars spread over vectors."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -50,6 +51,11 @@ class _Splat(ir.Constant):  # type: ignore[misc]
 
     def get_reference(self) -> str:
         return f"splat ({self.constant})"
+
+
+@cache  # llvmlite makes an object for each lane, and remembers the vector's text.
+def _lane_numbers(order: tuple[int, ...]) -> Any:
+    return ir.Constant(vector(I32, len(order)), list(order) if any(order) else None)
 
 
 def coerce(builder: Any, operand: Operand, type_: Type) -> "Value":
@@ -197,9 +203,8 @@ class Value:
 
     def shuffled(self, order: Sequence[int], following: "Value | None" = None) -> "Value":
         """The chosen lanes of this vector and of the one `following` it."""
-        mask = ir.Constant(vector(I32, len(order)), list(order) if any(order) else None)
         second = self if following is None else following
-        return self.wrap(self.builder.shuffle_vector(self.ir, second.ir, mask))
+        return self.wrap(self.builder.shuffle_vector(self.ir, second.ir, _lane_numbers(tuple(order))))
 
     def any(self) -> "Value":
         return self.call(f"llvm.vector.reduce.or.{mangled(self.type)}", I1, [self])
@@ -208,6 +213,8 @@ class Value:
 
     def plus(self, offset: "Value | int") -> "Value":
         """This pointer, `offset` bytes on."""
+        if not isinstance(offset, Value) and offset == 0 and self.type == POINTER:
+            return self
         step = offset.to(I64) if isinstance(offset, Value) else coerce(self.builder, offset, I64)
         return self.wrap(self.builder.gep(self.ir, [step.ir], source_etype=I8))
 
