@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pclang import forks as forks  # It must be watching before the process forks.
+from pclang.garbage import without_collection
 
 if TYPE_CHECKING:
     from pclang.api.builder import CircuitBuilder as CircuitBuilder
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from pclang.errors import NotTractable as NotTractable
     from pclang.errors import PclangError as PclangError
     from pclang.export import build as build
-    from pclang.frontend import dumps as dumps
+    from pclang.frontend.printing.printer import dumps as dumps
 
 # Imported on first use, so that linting a file does not wait for LLVM.
 _HOMES = {
@@ -41,7 +42,7 @@ _HOMES = {
     "build": "export",
     "compile": "api.model",
     "diff": "api.pairs",
-    "dumps": "frontend",
+    "dumps": "frontend.printing.printer",
     "fit": "api.fitting",
     "from_estimator": "api.loading",
     "kl": "api.pairs",
@@ -58,7 +59,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'pclang' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"pclang.{_HOMES[name]}"), name)
+    with without_collection():
+        globals()[name] = value = getattr(import_module(f"pclang.{_HOMES[name]}"), name)
     return value
 
 

@@ -4,7 +4,7 @@ import operator
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -16,15 +16,17 @@ from pclang.circuit import Value
 from pclang.circuit.arrays import Floats, Ints
 from pclang.codegen.plan import queries
 from pclang.errors import DataError, NotTractable
-from pclang.frontend.queries.conditioning import is_meant_as_event
 from pclang.knowledge.errors import CorrelatedRange
 from pclang.runtime import answers, most_probable
 from pclang.runtime.answers import Unknown
-from pclang.runtime.engine import Extras
-from pclang.runtime.event_samples import TwoStageSampler
+from pclang.runtime.engine import Engine, Extras
 from pclang.runtime.tractability import determinism_fault
 from pclang.tables.chosen_rows import ChosenRows
 from pclang.tables.names import gap_flags
+from pclang.tables.rows import is_meant_as_event
+
+if TYPE_CHECKING:
+    from pclang.runtime.event_samples import TwoStageSampler
 
 
 class CompletionQueries(ModelBase):
@@ -163,15 +165,21 @@ class CompletionQueries(ModelBase):
             try:
                 last = text, CompletionQueries(self.circuit.condition(text), self.threads, self.dtype)
             except CorrelatedRange:
+                from pclang.runtime.event_samples import TwoStageSampler
+
                 last = text, TwoStageSampler(self.engine, text)
             self._last_event = last
         return last[1]
 
     @cached_property
     def _determinism_fault(self) -> str | None:
-        return determinism_fault(self.circuit)
+        return self.engine.fact(_determinism_fault_of)
 
     def _over(self, over: Names | None) -> Sequence[int]:
         return (
             range(len(self._variables)) if over is None else tables.positions(over, self._variables, "over")
         )
+
+
+def _determinism_fault_of(engine: Engine) -> str | None:
+    return determinism_fault(engine.circuit)

@@ -20,7 +20,6 @@ from pclang.circuit.arrays import Floats
 from pclang.codegen.plan import queries
 from pclang.errors import DataError
 from pclang.files import StrPath
-from pclang.frontend.queries.answering import Queries
 from pclang.runtime import answers
 from pclang.runtime.answers import Unknown
 from pclang.runtime.bounds import read_bounds, require_exact_boxes
@@ -109,6 +108,8 @@ class Model(DistributionQueries, SurpriseQueries, CompletionQueries):
     @takes_params
     def query(self, text: str) -> float:
         """The value of an expression such as `P(Rain = true | Temp < 10)`."""
+        from pclang.frontend.queries.answering import Queries
+
         return float(Queries.over(self.circuit).ask(text))
 
     @takes_params

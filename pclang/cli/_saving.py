@@ -4,12 +4,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pclang import formats, frontend
+from pclang import formats
 from pclang.api.circuit import Circuit, document_to_save
 from pclang.circuit import Graph
 from pclang.errors import PclangError
 from pclang.formats.source import COMPRESSORS, ModelSource
 from pclang.frontend.printing.asserts import with_asserts_of
+from pclang.frontend.printing.printer import dumps
+from pclang.frontend.printing.saving import save
 
 
 def save_circuit(graph: Graph, output: Path, format: str | None = None, *, compiled: bool = False) -> None:
@@ -22,13 +24,13 @@ def save_circuit(graph: Graph, output: Path, format: str | None = None, *, compi
     if document is None and amend is not str and output.suffix.lower() in COMPRESSORS:
         from pclang.fitting.document import FittedFile
 
-        document = FittedFile(frontend.dumps(plain), str(output), {})
+        document = FittedFile(dumps(plain), str(output), {})
     if document:
         replace(document, text=amend(document.text)).save(output)
     elif amend is str:
         formats.save(circuit, output, format, compiled=compiled)
     else:
-        frontend.save(plain, output, amend)
+        save(plain, output, amend)
 
 
 def _text_of(path: Path) -> str:

@@ -9,7 +9,8 @@ from pclang.analysis import find_faults
 from pclang.circuit import Graph
 from pclang.errors import CircuitError
 from pclang.formats.source import ModelSource, unpacked_name
-from pclang.frontend import Program, dumps
+from pclang.frontend import Program
+from pclang.frontend.printing.printer import dumps
 
 _FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot"}
 

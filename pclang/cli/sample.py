@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pclang.cli._batches import DATA, Job, batch_options, fill_file, load_model, run_jobs, write
-from pclang.frontend.queries.conditioning import is_meant_as_event
 from pclang.tables import ReadOptions, Rows
+from pclang.tables.rows import is_meant_as_event
 
 if TYPE_CHECKING:
     from pclang import Model

@@ -111,10 +111,8 @@ class Routines:
             emitter, names = Emitter(self._module, *traits, np.dtype(np.float64), _attributes(cpu)), []
             for instruction in signature.instructions:
                 if (key := (instruction, *traits, cpu)) not in self._instructions:
-                    self._instructions[key] = (
-                        f"instruction.{len(self._instructions)}.{instruction[0].__name__}"
-                    )
-                    emitter.instruction(self._instructions[key], instruction).linkage = "internal"
+                    name = self._instructions[key] = f"{instruction[0].__name__}.{len(self._instructions)}"
+                    emitter.instruction(name, instruction).linkage = "internal"
                 names.append(self._instructions[key])
             kernel = emitter.dispatcher(f"kernel.{len(self._kernels)}", names)
             kernel.linkage = "internal"

@@ -18,9 +18,9 @@ from pclang.codegen.kernel.semirings import LINEAR
 from pclang.codegen.plan.queries import Plan
 from pclang.cuda import NeedsHostRows
 from pclang.cuda.device import DeviceArray, Gpu
+from pclang.garbage import without_collection
 from pclang.runtime import jit
 from pclang.runtime.engine import NO_EXTRAS, NO_ROWS, BatchOnly, Extras
-from pclang.syntax.parser import without_collection
 
 SHORT_TASK, LONG_TASK = 8, 64
 """A few rows wait for the longest task of each layer. Many rows pay for starting each task."""

@@ -23,6 +23,7 @@ from pclang.frontend.constants import with_constants
 from pclang.frontend.interpreter.imports import locate
 from pclang.frontend.mistakes import Mistake
 from pclang.frontend.printing.asserts import with_asserts_of
+from pclang.frontend.printing.printer import dumps
 from pclang.frontend.printing.saving import without_unused_arrays
 from pclang.frontend.semantics.params import present, replaced
 from pclang.frontend.semantics.values import Var
@@ -210,8 +211,8 @@ def with_params(
 
 def written_afresh(document: FittedFile, old: Graph, new: Graph) -> FittedFile:
     """The `new` circuit node by node, with the `assert`s. A person's `old` text stays as a comment."""
-    text = with_asserts_of(document.text, frontend.dumps(new), document.path)
-    if len(document.text) <= HANDWRITTEN and not document.arrays and frontend.dumps(old) not in document.text:
+    text = with_asserts_of(document.text, dumps(new), document.path)
+    if len(document.text) <= HANDWRITTEN and not document.arrays and dumps(old) not in document.text:
         lines = document.text.removeprefix("\ufeff").splitlines()
         text += "".join(
             ["\n# The file before it was fitted:\n", *(f"#| {line}".rstrip() + "\n" for line in lines)]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from pclang.syntax.parser import without_collection
+from pclang.garbage import without_collection
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -19,9 +19,9 @@ from pclang.fitting.literals import NAME, Literals
 from pclang.fitting.objective import Coordinates
 from pclang.fitting.param_ties import Unknowns, param_layout
 from pclang.fitting.ties import roles_of
-from pclang.frontend import dumps
 from pclang.frontend.assembly import HANDWRITTEN
 from pclang.frontend.printing.param_text import as_written
+from pclang.frontend.printing.printer import dumps
 from pclang.frontend.stories.draws import FIXED_ZERO
 
 _HELP = "to keep a number as it is, define it with `let`"

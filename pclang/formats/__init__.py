@@ -113,16 +113,18 @@ def save(circuit: Graph, path: StrPath, format: str | None = None, *, compiled: 
 
     With `compiled`, a network or a formula is written node by node, and not as its transcript.
     """
+    from pclang.frontend.printing import printer, saving  # Loading a file need not wait for these.
+
     format = format or format_of(path)
     if compiled and format == "pc":
         circuit = _with_provable_claims(replace(circuit, origin=None))
     compressor = COMPRESSORS.get(Path(path).suffix.lower())
     if format == "pc" and compressor is None:
-        frontend.save(circuit, path)
+        saving.save(circuit, path)
         return
     from pclang.formats.circuits import equation, jpc
 
-    content = {"pc": frontend.dumps, "jpc": jpc.write, "spflow": equation.write}[format](circuit).encode()
+    content = {"pc": printer.dumps, "jpc": jpc.write, "spflow": equation.write}[format](circuit).encode()
     with files.replacing(path) as draft:
         draft.write_bytes(compressor.compress(content) if compressor else content)
 

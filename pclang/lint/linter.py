@@ -8,13 +8,13 @@ from pclang.errors import PclangError
 from pclang.files import StrPath
 from pclang.formats import analyze
 from pclang.frontend import Program
+from pclang.garbage import without_collection
 from pclang.lint import fixes
 from pclang.lint.config import Config
 from pclang.lint.registry import RULES, Finding
 from pclang.lint.suppressions import INVALID, UNUSED, Suppressions
 from pclang.syntax import Source
 from pclang.syntax.formatter import format_text
-from pclang.syntax.parser import without_collection
 
 _FIX_ROUNDS = 100
 

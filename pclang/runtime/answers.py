@@ -89,12 +89,6 @@ def require_moments(rows: Rows, results: Floats, moment: str) -> None:
         )
 
 
-def max_product(query: CompiledQuery, rows: Rows, unknown: Unknown) -> Floats:
-    best = conditioned(query, rows, unknown)
-    require_modes(query, rows, best, range(len(best)))
-    return best
-
-
 def require_modes(query: CompiledQuery, rows: Rows, best: Floats, positions: Ints | range) -> None:
     """`best` completes the rows at these positions."""
     if query.plan.leaves.has_unbounded and (cell := _first_nan(best)):

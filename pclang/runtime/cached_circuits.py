@@ -1,13 +1,13 @@
 """Keeping a large file's checked circuit in the cache, for as long as every file behind it stays the same."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
-from secrets import token_hex
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -19,8 +19,8 @@ from pclang.circuit import Domain, Graph, Origin, Variable
 from pclang.circuit.graph import ARRAY_FIELDS
 from pclang.runtime.cache import fetch, store
 
-LEAST_EDGES = 50_000
-"""A smaller circuit is loaded and planned in about the time that Python takes to start."""
+LEAST_EDGES = 5_000
+"""A smaller circuit is loaded and planned in about the time that it takes to check an entry."""
 
 
 class CachedCircuit(NamedTuple):
@@ -45,7 +45,7 @@ def load_cached(path: Path, options: str, load: Callable[[], Graph]) -> CachedCi
     if any(files.last_change(each) != before for each, before in reads.items()):
         return CachedCircuit(graph, None)  # Nobody can tell which of its contents was loaded.
     facts, arrays = _entry(graph)
-    identity = token_hex(16)
+    identity = os.urandom(16).hex()
     store(key, facts | {"files": contents, "software": _software(), "identity": identity}, arrays)
     return CachedCircuit(graph, identity)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,15 @@ from pclang.circuit import Graph
 from pclang.codegen.plan.queries import Plan
 from pclang.runtime import jit
 from pclang.runtime.cache import fetch, store
-from pclang.runtime.engine import BRIEF_ROWS, CompiledQuery, Engine, EngineOptions, LoadedTier, QueryShape
+from pclang.runtime.engine import (
+    BRIEF_ROWS,
+    CompiledQuery,
+    Engine,
+    EngineOptions,
+    Fact,
+    LoadedTier,
+    QueryShape,
+)
 
 
 class CachingEngine(Engine):
@@ -20,6 +28,16 @@ class CachingEngine(Engine):
     def __init__(self, circuit: Graph, options: EngineOptions, identity: str) -> None:
         super().__init__(circuit, options)
         self._identity = identity
+        self._facts: dict[str, object] = {}
+
+    def fact(self, find: Callable[[Engine], Fact]) -> Fact:
+        key = repr([self._identity, find.__module__, find.__qualname__])
+        if key not in self._facts:
+            if entry := fetch(key):
+                self._facts[key] = entry[0]
+            else:
+                store(key, self._facts.setdefault(key, find(self)))
+        return cast(Fact, self._facts[key])
 
     def _compile(self, planner: Callable[..., Plan], arguments: tuple[Hashable, ...]) -> CompiledQuery:
         name = f"{planner.__module__}.{getattr(planner, '__qualname__', '<unnamed>')}"

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from itertools import count
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,10 @@ from pclang.codegen.kernel.layout import PARAMETERS
 from pclang.codegen.kernel.programs import assemble, in_brief, tiers
 from pclang.codegen.kernel.tiles import ONE_ROW, Tile, widest_for
 from pclang.codegen.llvm.target import Target, host
-from pclang.codegen.plan.purpose import planning_for
+from pclang.codegen.plan.purpose import Purpose, planning_for
 from pclang.codegen.plan.queries import Plan
+from pclang.garbage import without_collection
 from pclang.runtime import jit, threads
-from pclang.syntax.parser import without_collection
 
 _BLOCK = struct.Struct(f"{len(PARAMETERS)}q")
 _FLOAT64 = np.dtype(np.float64)
@@ -37,6 +37,7 @@ _BRIEF_WIDTH = 64  # A row counts once more for so many cells and outputs.
 _LARGE_EDGES = 250_000
 _CHUNK_WORK = 2**24  # Edges × rows in one call: about a millisecond.
 
+Fact = TypeVar("Fact", bound=bool | str | None)
 LoadedTier = tuple[jit.Kernel, int, int]
 """The kernel, the address of its program, and the size of its scratch memory."""
 
@@ -289,11 +290,8 @@ class Engine:
         """
         key = planner, arguments
         if (query := self._queries.get(key)) is None:
-            with (
-                jit.BUILDING,
-                without_collection(),
-                planning_for("gpu" if self.options.backend else "batches"),
-            ):
+            purpose: Purpose = "gpu" if self.options.backend else "batches"
+            with jit.BUILDING, without_collection(), planning_for(purpose):
                 if (query := self._queries.get(key)) is None:
                     is_huge = self.circuit.num_edges > _HUGE_EDGES
                     may_be_dropped = is_huge or any(isinstance(argument, tuple) for argument in arguments)
@@ -312,6 +310,10 @@ class Engine:
 
     def _compile(self, planner: Callable[..., Plan], arguments: tuple[Hashable, ...]) -> CompiledQuery:
         return self.options.compile(planner(self.circuit, *arguments))
+
+    def fact(self, find: Callable[["Engine"], Fact]) -> Fact:
+        """`find(self)`, which may be slow and depends only on the circuit. So a command can cache it."""
+        return find(self)
 
     def has_room_for(self, planner: Callable[..., Plan], *arguments: Hashable) -> bool:
         """Whether this plan is kept, or could be with room for one more."""

@@ -11,8 +11,8 @@ from pclang.circuit.arrays import Bools, Floats, Ints
 from pclang.codegen.llvm.target import host
 from pclang.codegen.plan.expectations import ExpectationPlan, expectations, with_numbers
 from pclang.codegen.plan.queries import Plan
+from pclang.garbage import without_collection
 from pclang.runtime.engine import CompiledQuery, EngineOptions, Extras
-from pclang.syntax.parser import without_collection
 
 
 class Expected(NamedTuple):

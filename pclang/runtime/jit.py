@@ -93,9 +93,9 @@ def _instruction_module(
 
 
 @cache
-def _dispatcher(names: tuple[str, ...], tile: Tile, semiring: Semiring) -> str:
+def _dispatcher(names: tuple[str, ...], tile: Tile, semiring: Semiring, is_brief: bool = False) -> str:
     module = ir.Module()
-    Emitter(module, tile, semiring, np.dtype(np.float64)).dispatcher("kernel", names)
+    Emitter(module, tile, semiring, np.dtype(np.float64)).dispatcher("kernel", names, is_brief)
     return str(module)
 
 
@@ -106,8 +106,8 @@ def kernel(signature: Signature, dtype: np.dtype[Any], target: Target) -> Kernel
         f"instruction{place}": _instruction(instruction, tile, semiring, dtype, target)
         for place, instruction in enumerate(signature.instructions)
     }
-    address = link(_dispatcher(tuple(imports), tile, semiring), "kernel", target, imports.items())
-    return _KERNEL_TYPE(address)
+    dispatcher = _dispatcher(tuple(imports), tile, semiring, signature.is_brief)
+    return _KERNEL_TYPE(link(dispatcher, "kernel", target, imports.items()))
 
 
 def kernel_objects(signature: Signature, dtype: np.dtype[Any], target: Target) -> list[bytes]:

@@ -14,13 +14,29 @@ from pclang.runtime.search import Cases, CompletionSearch, Unsolved
 from pclang.tables import Rows
 
 
+def _max_product(engine: Engine, rows: Rows, unknown: Unknown, merges: bool = True) -> Floats:
+    """It `merges` each mixture over one finite variable into a leaf."""
+    query = engine.query(queries.max_product, merges)
+    best = answers.conditioned(query, rows, unknown)
+    if engine.fact(_has_unbounded_leaf):
+        answers.require_modes(query, rows, best, range(len(best)))
+    return best
+
+
+def _merges_mixtures(engine: Engine) -> bool:
+    return bool(engine.query(queries.max_product, True).plan.leaves.mixtures)
+
+
+def _has_unbounded_leaf(engine: Engine) -> bool:
+    return bool(engine.query(queries.max_product, True).plan.leaves.has_unbounded)
+
+
 def estimate(engine: Engine, rows: Rows, unknown: Unknown) -> Floats:
     """All missing cells, by max-product on a circuit that is not deterministic."""
-    merged = engine.query(queries.max_product, True)
-    best = answers.max_product(merged, rows, unknown)
-    if merged.plan.leaves.mixtures:
+    best = _max_product(engine, rows, unknown)
+    if engine.fact(_merges_mixtures):
         # Merging mixtures usually improves on plain max-product, but not always.
-        plain = answers.max_product(engine.query(queries.max_product, False), rows, unknown)
+        plain = _max_product(engine, rows, unknown, merges=False)
         differ = np.flatnonzero((plain != best).any(axis=1))
         likelihood = engine.query(queries.log_root, "summed")
         better = differ[likelihood.run(plain[differ])[0][:, 0] > likelihood.run(best[differ])[0][:, 0]]
@@ -36,7 +52,7 @@ def best(
     `fault` says why the circuit is not known to be deterministic, if it is not.
     """
     if len(over) == len(rows.variables) and fault is None:
-        return answers.max_product(engine.query(queries.max_product, True), rows, unknown)
+        return _max_product(engine, rows, unknown)
     if len(over) == len(rows.variables) and approximate:
         return estimate(engine, rows, unknown)
     cells = answers.possible_cells(engine, rows, unknown)

@@ -3,9 +3,12 @@
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 
 def available() -> int:
@@ -13,8 +16,10 @@ def available() -> int:
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> "ThreadPoolExecutor":
     """One for each process, since a forked child has none of its parent's threads. They start on demand."""
+    from concurrent.futures import ThreadPoolExecutor  # It is slow to import, and a small batch needs none.
+
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="pclang")
 
 
@@ -38,7 +43,7 @@ def for_each(job: Callable[[int], None], chunks: Sequence[int], threads: int) ->
         work()
     finally:
         left.clear()
-        if helpers:
-            wait(helpers)  # They write to the caller's arrays.
+        for helper in helpers:
+            helper.exception()  # This waits, as it must: they write to the caller's arrays.
     for helper in helpers:
         helper.result()

@@ -1,16 +1,16 @@
 """Running the LALR table over the tokens. After an error the parser resumes at the next statement."""
 
-import gc
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import Any
 
 from pclang import limits
 from pclang.diagnostics import Diagnostic
 from pclang.errors import CircuitError
+from pclang.garbage import without_collection
 from pclang.syntax import tree
 from pclang.syntax.building import BUILDERS
 from pclang.syntax.lexer import Token, Tokenizer
@@ -40,18 +40,6 @@ _STATEMENT = sys.intern("statement")
 LEAVES_FROM = 10_000
 """A text of fewer characters gains less from the terminal LEAVES than compiling its pattern costs."""
 _LEAF_WORDS = re.compile(r"([A-Z][^(]*)\(([^ \[]+)\[?([^ \]]*)\]? \| ([^)]*)\)")
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Trees and code hold no cycles, and looking for them would double the time on a large file."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def parse(text: str, path: str = "<string>", offset: int = 0) -> tree.Module:

@@ -7,40 +7,23 @@ Chains such as `a + b + c` are flat, and the parser refuses a tree deeper than `
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
-from typing import Literal, TypeVar, dataclass_transform
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from pclang.diagnostics import Diagnostic
+from pclang.records import Record, record
 from pclang.syntax.source import Source
 
 QUERIES = ("P", "E", "Var")
 
 
-_Class = TypeVar("_Class", bound=type)
-
-
-@dataclass_transform(eq_default=False)
-def _node(kind: _Class) -> _Class:
-    """Nodes share `==` and `repr`, since generating them for each class would slow every start."""
-    kind.__doc__ = kind.__doc__ or kind.__name__  # Or else `dataclass` inspects the class to write one.
-    return dataclass(slots=True, eq=False, repr=False)(kind)  # type: ignore[return-value]
-
-
-@_node
-class Syntax:
+@record
+class Syntax(Record):
     start: int
     end: int
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, type(self)):
-            return NotImplemented
-        return self._parts() == other._parts()
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self._parts()))})"
-
     def _parts(self) -> list[object]:
-        return [getattr(self, each.name) for each in fields(self)[2:]]
+        return Record._parts(self)[2:]
 
 
 class Expression(Syntax):
@@ -51,27 +34,27 @@ class Statement(Syntax):
     __slots__ = ()
 
 
-@_node
+@record
 class Name(Expression):
     name: str
     """Without backticks or escapes."""
 
 
-@_node
+@record
 class Member(Name):
     """`part.name`, a definition of an imported file. Its `name` is the whole, with the dots."""
 
     path: list[Name]
 
 
-@_node
+@record
 class Constant(Expression):
     """A number without its sign, a string, `true` or `false`."""
 
     value: bool | int | float | str
 
 
-@_node
+@record
 class Numbers(Expression):
     """A list of two or more plain numbers with no comment in it, read in one step."""
 
@@ -83,47 +66,47 @@ class Numbers(Expression):
         return [Syntax(*number.span()) for number in found]
 
 
-@_node
+@record
 class Group(Expression):
     """Round brackets. Only in an event, or after `for`, may they hold several items."""
 
     items: list[Expression]
 
 
-@_node
+@record
 class ListDisplay(Expression):
     items: list[Expression]
 
 
-@_node
+@record
 class SetDisplay(Expression):
     items: list[Expression]
 
 
-@_node
+@record
 class Pair(Expression):
     key: Expression
     value: Expression
 
 
-@_node
+@record
 class MapDisplay(Expression):
     items: list[Pair]
 
 
-@_node
+@record
 class For(Syntax):
     target: Expression
     """A name, or a `Group` of targets, among which each item is unpacked."""
     values: Expression
 
 
-@_node
+@record
 class If(Syntax):
     condition: Expression
 
 
-@_node
+@record
 class Comprehension(Expression):
     """A generator is a call's only argument, and has no brackets of its own. A map's item is a `Pair`."""
 
@@ -132,7 +115,7 @@ class Comprehension(Expression):
     clauses: list[For | If]
 
 
-@_node
+@record
 class Index(Expression):
     """`target[a][b]`"""
 
@@ -140,20 +123,20 @@ class Index(Expression):
     indices: list[Expression]
 
 
-@_node
+@record
 class Unary(Expression):
     operator: str
     """`-`, `+` or `not`."""
     operand: Expression
 
 
-@_node
+@record
 class Power(Expression):
     base: Expression
     exponent: Expression
 
 
-@_node
+@record
 class Chain(Expression):
     """`operators[i]` stands between `operands[i]` and `operands[i + 1]`."""
 
@@ -185,14 +168,14 @@ class Logic(Chain):
     __slots__ = ()
 
 
-@_node
+@record
 class Conditional(Expression):
     then: Expression
     condition: Expression
     otherwise: Expression
 
 
-@_node
+@record
 class Equation(Expression):
     """A leaf's parameter `sd=3`, or the event `X = 3`."""
 
@@ -200,13 +183,13 @@ class Equation(Expression):
     right: Expression
 
 
-@_node
+@record
 class Indicator(Expression):
     variable: Expression
     value: Expression
 
 
-@_node
+@record
 class Call(Expression):
     """`f(a, b)`, the leaf `Normal(X | mean=0, sd=1)`, or the query `P(A = 1, B = 2 | X < 0)`."""
 
@@ -236,21 +219,21 @@ class PlainLeaf(Call):
         return getattr(call, name)
 
 
-@_node
+@record
 class Declared(Syntax):
     name: Name
     sizes: list[Expression | For]
     """One for each index. A `For` also names the index, as in `X[i in range(N)]`."""
 
 
-@_node
+@record
 class Var(Statement):
     declared: list[Declared]
     domain: Expression
     draw: Expression | None = None
 
 
-@_node
+@record
 class Let(Statement):
     name: Name
     parameters: list[Name]
@@ -259,13 +242,13 @@ class Let(Statement):
     """Whether it is written with `~`."""
 
 
-@_node
+@record
 class Param(Statement):
     name: Name
     value: Expression
 
 
-@_node
+@record
 class Root(Statement):
     """The `circuit` statement."""
 
@@ -275,18 +258,18 @@ class Root(Statement):
     conditions: list[Expression]
 
 
-@_node
+@record
 class Import(Statement):
     name: Name
     path: Constant
 
 
-@_node
+@record
 class Assert(Statement):
     condition: Expression
 
 
-@_node
+@record
 class Broken(Statement):
     """Text that did not parse."""
 

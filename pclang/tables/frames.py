@@ -129,14 +129,18 @@ class ArrowFrame:
         return f"row {row}"
 
     def patched(self, patches: Iterable[Patch]) -> Any:
-        data = self.data
+        import pyarrow as pa
+
+        # Arrow's `set_column` would copy the whole schema for each patch.
+        columns, fields = self.data.columns, list(self.data.schema)
         for patch in patches:
             if patch.column is None:
-                data = data.append_column(patch.name, to_arrow(patch.values))
+                columns.append(to_arrow(patch.values))
+                fields.append(pa.field(patch.name, columns[-1].type))
             else:
-                array = _patched_arrow(data.column(patch.column), patch)
-                data = data.set_column(patch.column, data.field(patch.column).with_type(array.type), array)
-        return data
+                columns[patch.column] = _patched_arrow(columns[patch.column], patch)
+                fields[patch.column] = fields[patch.column].with_type(columns[patch.column].type)
+        return type(self.data).from_arrays(columns, schema=pa.schema(fields, self.data.schema.metadata))
 
 
 class PandasFrame:

@@ -1,5 +1,7 @@
 """Rows of cells that remember where they came from."""
 
+import os
+import re
 import reprlib
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -122,3 +124,10 @@ def _inside(values: Floats, domain: Domain) -> Bools:
 
 def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")  # A pandas table is slow to say what it lacks.
+
+
+def is_meant_as_event(given: object) -> bool:
+    """Whether what should be a file of rows is no file, and reads as an event."""
+    if not isinstance(given, str) or os.path.exists(given):  # noqa: PTH110  # `Path` raises on long text.
+        return False
+    return bool(re.search(r"[<>]|(^|\s)(=|==|!=|and|or|not|in)\s|^[\w\[\]]+[=!]=?[^/\\]*$", given))

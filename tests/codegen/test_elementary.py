@@ -1,4 +1,5 @@
 import ctypes
+import math
 
 import numpy as np
 import pytest
@@ -46,3 +47,9 @@ def test_a_split_exp_reaches_any_logarithm():
     logs = np.append(-(10 ** np.random.default_rng(0).uniform(-3, 307, 998)), [700.5, -np.inf])
     returned = natively(lambda x: elementary.log_of_normal(*elementary.exp_split(x)), logs)
     assert_allclose(returned, logs, rtol=1e-15, atol=1e-15)
+
+
+def test_the_series_of_exp_is_taylors_without_its_last_chebyshev_terms():
+    taylor = np.polynomial.Polynomial([1 / math.factorial(n) for n in range(2, 16)])
+    shorter = taylor.convert(domain=[-0.35, 0.35], kind=np.polynomial.Chebyshev).cutdeg(9)
+    assert_allclose(elementary.EXP_SERIES, shorter.convert(kind=np.polynomial.Polynomial).coef, rtol=1e-14)

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from pclang import CircuitError
 from pclang.circuit import PRODUCT, SUM
-from pclang.frontend import analyze, dumps, loads
+from pclang.frontend import analyze, loads
 from pclang.frontend.assembly import HANDWRITTEN
 from pclang.frontend.interpreter import columns
 from pclang.frontend.interpreter.evaluator import Evaluator
+from pclang.frontend.printing.printer import dumps
 from pclang.frontend.semantics.values import show
 from pclang.syntax import Source, parse_expression
 from tests.support.reference import assignments, log_prob

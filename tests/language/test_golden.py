@@ -8,7 +8,8 @@ import pytest
 
 from pclang import limits
 from pclang.diagnostics import render
-from pclang.frontend import analyze, dumps, loads
+from pclang.frontend import analyze, loads
+from pclang.frontend.printing.printer import dumps
 
 GOLDEN = Path(__file__).parent / "golden"
 

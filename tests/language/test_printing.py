@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from pclang import files, limits
 from pclang.circuit import BOOL, Builder, Domain, Variable
 from pclang.circuit.families import BY_NAME
-from pclang.frontend import analyze, dumps, loads, save
+from pclang.frontend import analyze, loads
+from pclang.frontend.printing.printer import dumps
+from pclang.frontend.printing.saving import save
 from pclang.syntax.formatter import format_text
 from tests.support.circuits import ALL_DOMAINS, every_family_circuit, random_circuit
 

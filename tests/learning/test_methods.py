@@ -13,7 +13,8 @@ import pclang
 from pclang import limits
 from pclang.circuit import SUM
 from pclang.errors import PclangError
-from pclang.frontend import analyze, dumps
+from pclang.frontend import analyze
+from pclang.frontend.printing.printer import dumps
 from pclang.learning import hclt, learn_table, read_training
 from pclang.learning.best.weights import fit_weights
 from pclang.learning.data.coding import encode

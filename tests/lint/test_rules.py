@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from pclang import frontend, limits
+from pclang.frontend.printing.printer import dumps
 from pclang.lint import RULES, Config, check_text, fix_text
 from pclang.lint.manual import reference
 from pclang.lint.reports import Checked, full
@@ -125,7 +126,7 @@ def test_idiomatic_code_is_clean(text):
 
 
 def test_a_saved_circuit_with_a_zero_weight_is_clean_and_formatted():
-    text = frontend.dumps(frontend.loads(IDIOMS["a zero in a transition matrix"]))
+    text = dumps(frontend.loads(IDIOMS["a zero in a transition matrix"]))
     assert rules_in(text) == []
     assert format_text(text) == text
 

@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from pclang import formats
+from pclang.analysis import determinism
 from pclang.cli import main
 from pclang.codegen.plan import queries
 from pclang.runtime import cache, cached_circuits
@@ -176,3 +177,15 @@ def test_a_file_that_was_looked_for_and_appears_later_counts(loads):
     assert width() == 1
     Path("f.vtree").write_text("vtree 3\nL 0 1\nL 2 2\nI 1 0 2\n")
     assert width() == 2
+
+
+@pytest.mark.parametrize("other", ["[A = false]", "Bernoulli(A | p=0.2)"], ids=["exact", "approximate"])
+def test_the_second_map_neither_plans_nor_proves_determinism(loads, monkeypatch, other):
+    terms = f"0.6 * [A = true] * Bernoulli(B | p=0.9) + 0.4 * {other} * Bernoulli(B | p=0.3)"
+    Path("m.pc").write_text(f"var A, B: bool\ncircuit c = {terms}")
+    Path("gaps.csv").write_text("A,B\n" + "1,\n0,\n" * 4)
+    first = run("map", "m.pc", "gaps.csv", "--approximate")
+    loads.clear()
+    monkeypatch.setattr(determinism, "check", pytest.fail)
+    assert run("map", "m.pc", "gaps.csv", "--approximate") == first == "A,B\n" + "1,true\n0,false\n" * 4
+    assert loads == []

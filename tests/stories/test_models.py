@@ -7,6 +7,7 @@ import pytest
 
 from pclang import formats, frontend
 from pclang.analysis import verify
+from pclang.frontend.printing.printer import dumps
 from pclang.frontend.queries.answering import Queries
 from pclang.lint import check_text
 from pclang.syntax.formatter import format_text
@@ -45,7 +46,7 @@ def test_valid_models_check_and_their_asserts_hold(path):
 )
 def test_the_compiled_circuit_gives_the_storys_answers(name, query, answer):
     path = MODELS / "valid" / f"{name}.pc"
-    nodes = frontend.loads(frontend.dumps(formats.load(path)))
+    nodes = frontend.loads(dumps(formats.load(path)))
     assert Queries.over(nodes).ask(query) == pytest.approx(answer, rel=1e-9)
     assert check_text(path.read_text(encoding="utf-8"), path) == []
 

@@ -38,9 +38,12 @@ class Emitter:
     def instruction(self, name: str, instruction: Instruction) -> Any:
         return _emit_instruction(self._context(name, ir.VoidType(), [POINTER, POINTER, I64]), *instruction)
 
-    def dispatcher(self, name: str, instructions: Sequence[str]) -> Any:
+    def dispatcher(self, name: str, instructions: Sequence[str], is_brief: bool = False) -> Any:
         """The kernel itself. It calls the instructions by name, and so they may be in other modules."""
-        return _emit_dispatcher(self._context(name, I64, [POINTER]), instructions)
+        context = self._context(name, I64, [POINTER])
+        if is_brief:
+            context.f.skip_optimizing()
+        return _emit_dispatcher(context, instructions)
 
 
 def _emit_dispatcher(context: EmitContext, instructions: Sequence[str]) -> Any:

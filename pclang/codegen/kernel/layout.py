@@ -92,3 +92,5 @@ class Signature:
     tile: Tile
     semiring: Semiring
     instructions: tuple[Instruction, ...]
+    is_brief: bool = False
+    """Whether it is compiled quickly at the cost of running slowly."""

@@ -133,7 +133,7 @@ def in_brief(signature: Signature) -> Signature:
         (emit, (*arguments, True) if emit in (emit_bytes, emit_outputs) else arguments)
         for emit, arguments in signature.instructions
     ]
-    return replace(signature, instructions=tuple(instructions))
+    return replace(signature, instructions=tuple(instructions), is_brief=True)
 
 
 def _favours_size(plan: Plan, widest: Tile) -> bool:

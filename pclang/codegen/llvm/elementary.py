@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numpy.polynomial import Chebyshev, Polynomial
 
 from pclang.codegen.llvm.values import F64, I32, I64, POINTER, Value
 
@@ -21,13 +20,19 @@ _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
 # (exp(r) - 1 - r) / r² for |r| < 0.35. Dropping Chebyshev terms, not Taylor's, saves two operations.
-_EXP_SERIES: list[Any] = (
-    Polynomial([1 / math.factorial(n) for n in range(2, 16)])
-    .convert(domain=[-0.35, 0.35], kind=Chebyshev)
-    .cutdeg(9)
-    .convert(kind=Polynomial)
-    .coef.tolist()
-)
+# A test derives these numbers, since importing NumPy's polynomials would slow every start.
+EXP_SERIES = [
+    0.5000000000000001,
+    0.16666666666666669,
+    0.041666666666620666,
+    0.008333333333325551,
+    0.0013888888918920888,
+    0.00019841269876842124,
+    2.4801518669708272e-05,
+    2.755725286145471e-06,
+    2.762132529707262e-07,
+    2.510626323255175e-08,
+]
 
 
 def _polynomial(x: Value, coefficients: Sequence[Value | float]) -> Value:
@@ -110,7 +115,7 @@ def _remainder(x: Value) -> tuple[Value, Value]:
 def _reduce(x: Value) -> tuple[Value, Value]:
     """`p` and a whole `k` with exp(x) = (1 + p) * 2**k and |p| < 0.42."""
     r, rounded = _remainder(x)
-    return (r * r).times_plus(_polynomial(r, _EXP_SERIES), r), rounded - _ROUNDER
+    return (r * r).times_plus(_polynomial(r, EXP_SERIES), r), rounded - _ROUNDER
 
 
 def _clamped(x: Value, low: float, high: float) -> Value:
@@ -120,7 +125,7 @@ def _clamped(x: Value, low: float, high: float) -> Value:
 def exp_or_zero(x: Value) -> Value:
     """exp(x) for x < 709, where results below 2**-1021 may be 0."""
     r, rounded = _remainder(x)
-    bits = _quickest_polynomial(r, [1.0, 1.0, *_EXP_SERIES]).bits_as(I64) + (rounded.bits_as(I64) << 52)
+    bits = _quickest_polynomial(r, [1.0, 1.0, *EXP_SERIES]).bits_as(I64) + (rounded.bits_as(I64) << 52)
     return (x > LEAST_EXP).select(bits.bits_as(F64), 0.0)
 
 

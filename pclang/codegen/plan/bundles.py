@@ -7,7 +7,7 @@ neighbours in scratch memory. Lanes that are left over compute nodes that nothin
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import count, islice
 from operator import itemgetter, or_
@@ -20,6 +20,7 @@ from pclang.codegen.plan.layers import balance_sums
 from pclang.codegen.plan.passes import as_sums, looked_up, stored_nodes
 from pclang.codegen.plan.queries import Plan
 from pclang.codegen.plan.steps import ONE, Densities, Matrix, ReadInput, Step, Sum, Term
+from pclang.records import record
 
 SUM_LANES = 4  # Each lane's factors are loaded singly, so more lanes would only leave more of them empty.
 LEAF_LANES = 16  # Two cache lines for each look-up, whose index costs more than they do.
@@ -37,7 +38,7 @@ class Factor(NamedTuple):
     numbers: Floats
 
 
-@dataclass(slots=True)
+@record
 class Bundle(Step):
     targets: Sequence[int]
     """One for each lane."""
@@ -46,26 +47,26 @@ class Bundle(Step):
         return self.targets
 
 
-@dataclass(slots=True)
+@record
 class SumBundle(Bundle):
     """Sums whose terms have no tables."""
 
     sums: list[list[Term]]
 
 
-@dataclass(slots=True)
+@record
 class TableBundle(Bundle):
     products: list[list[Factor]]
 
 
-@dataclass(slots=True)
+@record
 class DensityBundle(Bundle):
     """All the products of leaves that need a formula, with those of like formulas as neighbours."""
 
     products: list[tuple[int, ...]]
 
 
-@dataclass(slots=True)
+@record
 class MatrixBundle(Bundle):
     sources: Sequence[int]
     weights: Floats

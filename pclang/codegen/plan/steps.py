@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pclang.circuit.arrays import Floats, Ints
+from pclang.records import Record, record
 
 
-class Step:
+class Step(Record):
     __slots__ = ()
 
     def reads(self) -> Sequence[int]:
@@ -37,7 +38,7 @@ class Term(NamedTuple):
     """Leaves whose values are looked up."""
 
 
-@dataclass(slots=True)
+@record
 class _OneResult(Step):
     target: int
 
@@ -45,7 +46,7 @@ class _OneResult(Step):
         return (self.target,)
 
 
-@dataclass(slots=True)
+@record
 class Sum(_OneResult):
     """A sum of weighted products."""
 
@@ -55,7 +56,7 @@ class Sum(_OneResult):
         return [node for term in self.terms for node in term.nodes]
 
 
-@dataclass(slots=True)
+@record
 class Densities(_OneResult):
     """A product of leaves that need a formula. Their logarithms are added, so it costs one `exp`."""
 
@@ -65,7 +66,7 @@ class Densities(_OneResult):
     """One of that leaf's columns, to sum out even where it is observed."""
 
 
-@dataclass(slots=True)
+@record
 class ConditionalMoments(Step):
     """The moments of some coordinates of a `MultivariateNormal`, given the row's cells.
 
@@ -84,14 +85,14 @@ class ConditionalMoments(Step):
         return [*self.means.values(), *self.variances.values()]
 
 
-@dataclass(slots=True)
+@record
 class ReadInput(_OneResult):
     """A weight, or a leaf's value, that the caller gives with the rows."""
 
     position: int
 
 
-@dataclass(slots=True)
+@record
 class Reciprocal(_OneResult):
     source: int
 
@@ -99,12 +100,12 @@ class Reciprocal(_OneResult):
         return (self.source,)
 
 
-@dataclass(slots=True)
+@record
 class WeightedReciprocal(Reciprocal):
     """The reciprocal times the row's weight; 0 for a row that was given up, or that only fills the tile."""
 
 
-@dataclass(slots=True)
+@record
 class _ManySources(Step):
     sources: Sequence[int]
 
@@ -112,7 +113,7 @@ class _ManySources(Step):
         return self.sources
 
 
-@dataclass(slots=True)
+@record
 class Total(_ManySources):
     """A weighted sum that adds its terms even in a semiring that maximises."""
 
@@ -123,9 +124,9 @@ class Total(_ManySources):
         return (self.target,)
 
 
-@dataclass(slots=True)
+@record
 class Matrix(_ManySources):
-    """WeightedReciprocal sums of the same sources, with a row of `weights` for each target."""
+    """Weighted sums of the same sources, with a row of `weights` for each target."""
 
     targets: Sequence[int]
     weights: Ints
@@ -170,7 +171,7 @@ class SweepTerms:
         return f"{sum(run.weights.size for run in self.runs):,} in {len(self.runs):,} runs"
 
 
-@dataclass(slots=True)
+@record
 class Sweep(_ManySources):
     """All the sums and products of a huge circuit, from its leaves to its root. A plan has one at most."""
 
@@ -181,7 +182,7 @@ class Sweep(_ManySources):
         return (self.target,)
 
 
-@dataclass(slots=True)
+@record
 class SweepBack(_ManySources):
     """From the derivative by the sweep's target, and then that target, to those by the sweep's sources."""
 
@@ -192,7 +193,7 @@ class SweepBack(_ManySources):
         return self.targets
 
 
-@dataclass(slots=True)
+@record
 class Rescale(_ManySources):
     """The `target` is a factor that lifts the greatest source to about 1.
 
@@ -205,36 +206,36 @@ class Rescale(_ManySources):
         return (self.target,)
 
 
-@dataclass(slots=True)
+@record
 class Require(_ManySources):
     """Give up the rows where the one source is too small to divide by."""
 
 
-@dataclass(slots=True)
+@record
 class WriteLog(_ManySources):
     """Write each source's logarithm to an output of its own."""
 
 
-@dataclass(slots=True)
+@record
 class WriteParts(_ManySources):
     """Write each component of the one source, and then the log of what the row's cells have divided it by."""
 
 
-@dataclass(slots=True)
+@record
 class WriteNans(Step):
     """For outputs that mean nothing, such as the mean of labels."""
 
     outputs: Sequence[int]
 
 
-@dataclass(slots=True)
+@record
 class WriteShare(_ManySources):
     """Write the one source as a plain number."""
 
     output: int
 
 
-@dataclass(slots=True)
+@record
 class Tally(Step):
     """Add each left × right, summed over the rows, to the totals from `first_total` on, block by block."""
 
@@ -247,7 +248,7 @@ class Tally(Step):
         return [*self.lefts, *self.rights]
 
 
-@dataclass(slots=True)
+@record
 class WriteSurprise(_ManySources):
     """Write log p(cell | others), from the root and the root with this column summed out."""
 
@@ -256,7 +257,7 @@ class WriteSurprise(_ManySources):
     """Each has one more source, which stands in for the second in the rows with that cell."""
 
 
-@dataclass(slots=True)
+@record
 class WritePosterior(_ManySources):
     """Write the probabilities of a column's `cells`.
 
@@ -274,7 +275,7 @@ class WritePosterior(_ManySources):
     """The position of a cell whose source holds one minus its probability."""
 
 
-@dataclass(slots=True)
+@record
 class WriteMode(_ManySources):
     """Write a column's cell or, if it is missing, the one of `cells` whose source is greatest."""
 
@@ -282,7 +283,7 @@ class WriteMode(_ManySources):
     cells: Floats
 
 
-@dataclass(slots=True)
+@record
 class WriteMoment(_ManySources):
     """Write a moment of a column, which if missing is a mixture of leaves with the sources as shares.
 
@@ -299,7 +300,7 @@ class WriteMoment(_ManySources):
     """Whether a mean is rounded to one of the column's values."""
 
 
-@dataclass(slots=True)
+@record
 class WriteCdf(_ManySources):
     """Write the probability of a column's cell or less, given the row's other cells.
 
@@ -312,7 +313,7 @@ class WriteCdf(_ManySources):
     output: int
 
 
-@dataclass(slots=True)
+@record
 class WriteQuantiles(WriteCdf):
     """Write the quantiles of that mixture, to the outputs from `output` on."""
 
@@ -322,7 +323,7 @@ class WriteQuantiles(WriteCdf):
     point_masses: Floats
 
 
-@dataclass(slots=True)
+@record
 class Descend(_ManySources):
     """Walk down from the root, taking one term of each sum, and write the rows that the leaves complete.
 

@@ -3,7 +3,6 @@
 It runs on the same instruction as a `Sum` does. It gives up only the passes that look at single steps.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,13 @@ from pclang.codegen.plan.leaves import LeafPlan
 from pclang.codegen.plan.passes import MOST_FACTORS
 from pclang.codegen.plan.purpose import purpose
 from pclang.codegen.plan.steps import Step
+from pclang.records import record
 
 LEAST_EDGES = 250_000
 _MOST_IN_TERM = MOST_FACTORS // 2
 
 
-@dataclass(slots=True)
+@record
 class SumTree(Step):
     """`Sum`s in the order in which they run. They take turns with its nodes, and node 0 ends as the root.
 

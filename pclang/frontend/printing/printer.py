@@ -17,9 +17,9 @@ from pclang.frontend.printing.param_text import NumberWriter, as_written
 from pclang.frontend.printing.source_writer import Page
 from pclang.frontend.printing.spelling import Declarations, spell
 from pclang.frontend.printing.transcripts import transcript
+from pclang.garbage import without_collection
 from pclang.syntax.formatter import wrap
 from pclang.syntax.literals import spell_name
-from pclang.syntax.parser import without_collection
 
 _KINDS = {LEAF: "leaf", PRODUCT: "product", SUM: "sum"}
 _INLINE_TERMS = 4  # A sum of more terms always gets a name.

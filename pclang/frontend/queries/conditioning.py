@@ -1,7 +1,5 @@
 """A circuit given an event."""
 
-import os
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +10,6 @@ from pclang.circuit.arrays import Bools
 from pclang.errors import DataError
 from pclang.frontend.queries.answering import Queries
 from pclang.knowledge.factors import Reading
-
-
-def is_meant_as_event(given: object) -> bool:
-    """Whether what should be a file of rows is no file, and reads as an event."""
-    if not isinstance(given, str) or os.path.exists(given):  # noqa: PTH110  # `Path` raises on long text.
-        return False
-    return bool(re.search(r"[<>]|(^|\s)(=|==|!=|and|or|not|in)\s|^[\w\[\]]+[=!]=?[^/\\]*$", given))
 
 
 def given_event(circuit: Graph, text: str) -> Graph:

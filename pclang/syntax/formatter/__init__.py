@@ -5,11 +5,12 @@ from heapq import merge
 from itertools import zip_longest
 
 from pclang.errors import CircuitError, PclangError
+from pclang.garbage import without_collection
 from pclang.syntax import tree
 from pclang.syntax.formatter import style
 from pclang.syntax.formatter.layout import WIDTH, render
 from pclang.syntax.formatter.words import LINE_END, read_words, spellings
-from pclang.syntax.parser import parse, without_collection
+from pclang.syntax.parser import parse
 
 __all__ = ["WIDTH", "FormatterFault", "format_text", "wrap"]
 

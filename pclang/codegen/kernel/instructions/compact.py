@@ -12,7 +12,6 @@ Tiers that read the same numbers share the stream too.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -26,13 +25,14 @@ from pclang.codegen.kernel.instructions.matrices import LARGE_TABLE
 from pclang.codegen.llvm.values import I32, Value
 from pclang.codegen.plan.passes import as_sums
 from pclang.codegen.plan.steps import ONE, Matrix, Step, Sum
+from pclang.records import record
 
 _MOST_MATRIX_WEIGHTS = 2000  # Past this, the instructions for matrices save more bytes than they take.
 _NEXT, _NAMED, _FIRST_NODE = range(3)
 """Where numbers are. A term whose weight is 1 starts from its first node instead, which is not counted."""
 
 
-@dataclass(slots=True)
+@record
 class SumRun(Step):
     sums: list[Sum]
 

@@ -7,7 +7,6 @@ and its results are between w² and 2 / w. So a float that underflows is negligi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ from pclang.codegen.llvm.values import F32, F64, I32, I64, Value, concatenate, v
 from pclang.codegen.plan.passes import count_reads
 from pclang.codegen.plan.queries import Plan
 from pclang.codegen.plan.steps import ONE, Matrix, Step, Sum
+from pclang.records import record
 
 _SMALLEST_WEIGHT = 2.0**-36
 _EXPONENT_BITS = 0xFF << 23
@@ -38,7 +38,7 @@ class _Layer(NamedTuple):
     weights: Ints
 
 
-@dataclass(slots=True)
+@record
 class SingleChain(Step):
     first: Matrix
     later: list[_Layer]
