@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pclang import forks as forks  # It must be watching before the process forks.
-from pclang.garbage import without_collection
 
 if TYPE_CHECKING:
     from pclang.api.builder import CircuitBuilder as CircuitBuilder
@@ -59,8 +58,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'pclang' has no attribute {name!r}")
-    with without_collection():
-        globals()[name] = value = getattr(import_module(f"pclang.{_HOMES[name]}"), name)
+    globals()[name] = value = getattr(import_module(f"pclang.{_HOMES[name]}"), name)
     return value
 
 

@@ -1,9 +1,10 @@
 """The static passes. Each `check(circuit, scopes=None)` returns a `Verdict`; none prints or raises.
 
 Give several passes one `Scopes(circuit, poisoned)` to share its work.
+`determinism` is slow to import and few circuits claim it, so its users import it themselves.
 """
 
-from pclang.analysis import decomposability, determinism, scope, smoothness, structure
+from pclang.analysis import decomposability, scope, smoothness, structure
 from pclang.analysis.scope import Scopes
 from pclang.analysis.verdict import Fault, Verdict, list_names, name_variables
 from pclang.analysis.verification import find_faults, verify
@@ -13,7 +14,6 @@ __all__ = [
     "Scopes",
     "Verdict",
     "decomposability",
-    "determinism",
     "find_faults",
     "list_names",
     "name_variables",

@@ -9,7 +9,8 @@ from itertools import chain
 import numpy as np
 
 from pclang import limits
-from pclang.analysis import decomposability, determinism, scope, smoothness, structure
+from pclang.analysis import decomposability, scope, smoothness, structure
+from pclang.analysis.overlaps import Overlap
 from pclang.analysis.scope import Scopes
 from pclang.analysis.verdict import Fault
 from pclang.circuit import LEAF, PRODUCT, SUM, Graph
@@ -58,6 +59,8 @@ def find_faults(circuit: Graph) -> list[Fault]:
     if "structured" in circuit.claims:
         faults += structure.check(circuit, scopes).faults
     if "deterministic" in circuit.claims:
+        from pclang.analysis import determinism
+
         faults += determinism.check(circuit, scopes, first_only=True).faults
     return faults
 
@@ -70,7 +73,7 @@ def bad_numbers(circuit: Graph) -> Iterator[BadNumbers]:
 def _diagnostic(circuit: Graph, fault: Fault, path: str) -> Diagnostic:
     line = int(circuit.origin.lines[fault.node]) if circuit.origin else 0
     span = Span(line, 1, line, 1) if line > 0 else None
-    witness = fault.witness if isinstance(fault, determinism.Overlap) else None
+    witness = fault.witness if isinstance(fault, Overlap) else None
     return Diagnostic(fault.rule, fault.explain(circuit), path, span, witness=witness)
 
 

@@ -9,8 +9,6 @@ from pclang import formats, tables
 from pclang.circuit import Graph, Value
 from pclang.errors import DataError
 from pclang.files import StrPath
-from pclang.transforms.condition import given_cells
-from pclang.transforms.marginal import summed_out
 
 if TYPE_CHECKING:
     from pclang.fitting.document import FittedFile
@@ -47,6 +45,8 @@ class Circuit(Graph):
             from pclang.frontend.queries.conditioning import given_event
 
             return Circuit.of(given_event(self, evidence))
+        from pclang.transforms.condition import given_cells
+
         rows = tables.read_rows(dict(evidence), self.variables)
         if tables.outside(rows.cells, self.variables).any():
             raise rows.outside_domain(0)
@@ -58,6 +58,8 @@ class Circuit(Graph):
 
     def marginal(self, names: Iterable[str]) -> "Circuit":
         """The distribution of these variables alone, which keep their order."""
+        from pclang.transforms.marginal import summed_out
+
         if not (kept := tables.positions(names, self.variables, "marginal")):
             raise DataError("a marginal needs at least one variable")
         return Circuit.of(summed_out(self, ~np.isin(np.arange(len(self.variables)), kept)))

@@ -17,7 +17,7 @@ from pclang.circuit.arrays import Floats, Ints
 from pclang.codegen.plan import queries
 from pclang.errors import DataError, NotTractable
 from pclang.knowledge.errors import CorrelatedRange
-from pclang.runtime import answers, most_probable
+from pclang.runtime import answers
 from pclang.runtime.answers import Unknown
 from pclang.runtime.engine import Engine, Extras
 from pclang.runtime.tractability import determinism_fault
@@ -57,6 +57,8 @@ class CompletionQueries(ModelBase):
         With `over`, only those variables are filled; other missing cells are summed out and stay missing.
         Where one pass is not exact it searches, within a limit. `approximate` asks for that pass's estimate.
         """
+        from pclang.runtime import most_probable
+
         columns, rows = self._over(over), tables.read_rows(X, self._variables, missing)
         return rows.restore(
             most_probable.best(self.engine, rows, columns, self._determinism_fault, approximate, unknown)
@@ -87,6 +89,8 @@ class CompletionQueries(ModelBase):
         self, rows: tables.Rows, k: int, over: Names | None, unknown: Unknown
     ) -> tuple[Ints, Floats, Floats]:
         """`top` for many rows: each completion's row, its cells, and its log probability."""
+        from pclang.runtime import most_probable
+
         if operator.index(k) < 1:
             raise ValueError(f"k must be at least 1, not {k}")
         cases = most_probable.top(self.engine, rows, self._over(over), self._determinism_fault, k, unknown)

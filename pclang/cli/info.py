@@ -10,6 +10,7 @@ import numpy as np
 
 from pclang import formats
 from pclang.analysis import Fault, Scopes, Verdict, determinism, structure
+from pclang.analysis.overlaps import Unproved
 from pclang.circuit import LEAF, Domain, Graph, Variable
 from pclang.circuit.families import FAMILIES
 from pclang.circuit.families.multivariate import COORDINATE
@@ -116,5 +117,5 @@ def _outcome(name: str, circuit: Graph, verdict: Verdict[Fault]) -> Iterator[tup
     if verdict.holds:
         yield name, "yes"
     else:
-        yield name, "unproved" if isinstance(verdict.faults[0], determinism.Unproved) else "no"
+        yield name, "unproved" if isinstance(verdict.faults[0], Unproved) else "no"
         yield "", verdict.faults[0].explain(circuit)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from pclang.analysis import Fault, Scopes
 from pclang.analysis.decomposability import NotDecomposable
-from pclang.analysis.determinism import Overlap
+from pclang.analysis.overlaps import Overlap
 from pclang.analysis.smoothness import NotSmooth
 from pclang.analysis.structure import NotStructured
 from pclang.circuit import LEAF, PRODUCT, SUM, Graph

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pclang import analysis, files, frontend, knowledge
+from pclang import files, frontend, knowledge
 from pclang.circuit import Graph
 from pclang.errors import PclangError
 from pclang.files import StrPath
@@ -133,7 +133,9 @@ def _with_provable_claims(circuit: Graph) -> Graph:
     """A file cannot carry the compiler's proof of determinism, and would not load without another."""
     if circuit.proved_children is None or "deterministic" not in circuit.claims:
         return circuit
-    is_proved = analysis.determinism.check(replace(circuit, proved_children=None), first_only=True)
+    from pclang.analysis import determinism
+
+    is_proved = determinism.check(replace(circuit, proved_children=None), first_only=True)
     return circuit if is_proved else replace(circuit, claims=circuit.claims - {"deterministic"})
 
 

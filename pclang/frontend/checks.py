@@ -8,13 +8,13 @@ import numpy as np
 from pclang.analysis import (
     Scopes,
     decomposability,
-    determinism,
     list_names,
     name_variables,
     scope,
     smoothness,
     structure,
 )
+from pclang.analysis.overlaps import Overlap, Unproved
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Ints
 from pclang.frontend.mistakes import Mistake
@@ -76,6 +76,8 @@ class Checker:
             for crossing in structure.check(self.graph, self.scopes).faults:
                 self._not_structured(crossing, claims["structured"][1])
         if "deterministic" in claims:
+            from pclang.analysis import determinism
+
             faulty = list(self.work.stand_ins)
             stand_ins = np.flatnonzero(np.isin(self.built, faulty)).tolist() if faulty else []
             scopes = Scopes(self.graph, stand_ins) if stand_ins else self.scopes
@@ -136,10 +138,8 @@ class Checker:
         mistake.help = "split the variables the same way in both, or drop the claim"
         self.work.report(mistake)
 
-    def _not_deterministic(
-        self, fault: determinism.Overlap | determinism.Unproved, claim: tuple[str, Syntax]
-    ) -> None:
-        if isinstance(fault, determinism.Unproved):
+    def _not_deterministic(self, fault: Overlap | Unproved, claim: tuple[str, Syntax]) -> None:
+        if isinstance(fault, Unproved):
             message = f"this sum was neither proved deterministic nor refuted in {fault.budget:,} steps"
             help = "give its terms indicators that tell them apart, or drop the claim"
             self._report(fault.node, Mistake(fault.rule, message, notes=[claim], help=help))
@@ -173,11 +173,9 @@ class StoryChecker(Checker):
             Mistake("not-structured", message, claim, help="drop the claim, or write its nodes out")
         )
 
-    def _not_deterministic(
-        self, fault: determinism.Overlap | determinism.Unproved, claim: tuple[str, Syntax]
-    ) -> None:
+    def _not_deterministic(self, fault: Overlap | Unproved, claim: tuple[str, Syntax]) -> None:
         mistake = Mistake(fault.rule, "", self._name, notes=[claim])
-        if isinstance(fault, determinism.Unproved):
+        if isinstance(fault, Unproved):
             mistake.message = (
                 f"this circuit was neither proved deterministic nor refuted in {fault.budget:,} steps"
             )

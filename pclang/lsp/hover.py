@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from pclang.analysis import Scopes, decomposability, determinism, smoothness, structure
+from pclang.analysis.overlaps import Overlap
 from pclang.circuit import LEAF, SUM, Graph
 from pclang.circuit.families import FAMILIES, Family
 from pclang.circuit.families.multivariate import COORDINATE
@@ -145,7 +146,7 @@ def _properties(circuit: Graph, scopes: Scopes) -> Iterator[str]:
     if is_smooth and is_decomposable:  # The other passes look only at such nodes.
         yield "structured" if structure.check(circuit, scopes) else "not structured"
         match determinism.check(circuit, scopes, first_only=True).faults:
-            case [determinism.Overlap() as overlap]:
+            case [Overlap() as overlap]:
                 yield f"not deterministic (two terms overlap at {_code(overlap.spell_witness())})"
             case faults:
                 yield "determinism unproved" if faults else "deterministic"

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from pclang import tables
 from pclang.circuit.arrays import Floats, Ints
-from pclang.codegen.kernel.instructions.completion import unbounded_leaf
 from pclang.codegen.plan import queries
-from pclang.errors import DataError, NotTractable
+from pclang.errors import DataError
 from pclang.runtime.engine import NO_EXTRAS, NO_ROWS, CompiledQuery, Engine, Extras
 from pclang.tables import Rows
 
@@ -82,24 +81,14 @@ def conditioned(query: CompiledQuery, rows: Rows, unknown: Unknown, stream: Extr
 
 
 def require_moments(rows: Rows, results: Floats, moment: str) -> None:
-    if cell := _first_nan(results):
+    if cell := first_nan(results):
         raise DataError(
             f"{rows.place(cell[0])}: {rows.variables[cell[1]].name!r} has no finite {moment} here, "
             "because the tails of one of its leaves are too heavy"
         )
 
 
-def require_modes(query: CompiledQuery, rows: Rows, best: Floats, positions: Ints | range) -> None:
-    """`best` completes the rows at these positions."""
-    if query.plan.leaves.has_unbounded and (cell := _first_nan(best)):
-        raise NotTractable(
-            f"{rows.place(int(positions[cell[0]]))} has no most probable value for "
-            f"{rows.variables[cell[1]].name!r}: "
-            f"the density of {query.plan.leaves.circuit.describe(unbounded_leaf(best[cell]))} has no bound"
-        )
-
-
-def _first_nan(results: Floats) -> tuple[int, int] | None:
+def first_nan(results: Floats) -> tuple[int, int] | None:
     is_nan = np.isnan(results)
     return divmod(int(is_nan.argmax()), results.shape[1]) if is_nan.any() else None
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pclang.circuit.arrays import Floats
+from pclang.circuit.arrays import Floats, Ints
+from pclang.codegen.kernel.instructions.completion import unbounded_leaf
 from pclang.codegen.plan import queries
 from pclang.errors import NotTractable
 from pclang.runtime import answers
 from pclang.runtime.answers import Unknown
-from pclang.runtime.engine import Engine
+from pclang.runtime.engine import CompiledQuery, Engine
 from pclang.runtime.search import Cases, CompletionSearch, Unsolved
 from pclang.tables import Rows
 
@@ -19,7 +20,7 @@ def _max_product(engine: Engine, rows: Rows, unknown: Unknown, merges: bool = Tr
     query = engine.query(queries.max_product, merges)
     best = answers.conditioned(query, rows, unknown)
     if engine.fact(_has_unbounded_leaf):
-        answers.require_modes(query, rows, best, range(len(best)))
+        _require_modes(query, rows, best, range(len(best)))
     return best
 
 
@@ -66,7 +67,7 @@ def best(
         assert maxima is not None
         if approximate or maxima.loose_sum is None:
             cells[gaps] = np.where(maxima.is_maximized, query.run(some)[0], some)
-            answers.require_modes(query, rows, np.where(maxima.is_maximized, cells[gaps], 0.0), gaps)
+            _require_modes(query, rows, np.where(maxima.is_maximized, cells[gaps], 0.0), gaps)
             continue
         try:
             cells[gaps] = CompletionSearch(own_engine, columns, fault is None, 1).run(some).completions
@@ -111,3 +112,13 @@ def _widened(cells: Floats, over: Sequence[int], fault: str | None) -> tuple[int
     if fault is None and not np.isnan(np.delete(cells, list(over), axis=1)).any():
         return tuple(range(cells.shape[1]))
     return tuple(sorted(over))
+
+
+def _require_modes(query: CompiledQuery, rows: Rows, best: Floats, positions: Ints | range) -> None:
+    """`best` completes the rows at these positions."""
+    if query.plan.leaves.has_unbounded and (cell := answers.first_nan(best)):
+        raise NotTractable(
+            f"{rows.place(int(positions[cell[0]]))} has no most probable value for "
+            f"{rows.variables[cell[1]].name!r}: "
+            f"the density of {query.plan.leaves.circuit.describe(unbounded_leaf(best[cell]))} has no bound"
+        )

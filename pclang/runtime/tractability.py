@@ -1,6 +1,5 @@
 """Refusing the queries that a circuit cannot answer exactly."""
 
-from pclang.analysis import determinism
 from pclang.circuit import Graph
 from pclang.errors import NotTractable
 
@@ -9,6 +8,8 @@ def determinism_fault(circuit: Graph) -> str | None:
     """Why the circuit is not known to be deterministic. A mixture over one finite variable does not count."""
     if "deterministic" in circuit.claims:
         return None  # Proved when the circuit was checked.
+    from pclang.analysis import determinism
+
     faults = determinism.check(circuit, first_only=True, exempt_categoricals=True).faults
     return faults[0].explain(circuit) if faults else None
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pclang import analysis
+from pclang.analysis import determinism
 from pclang.circuit import LEAF, Graph, families
 from pclang.circuit.arrays import Bools, Floats, Ints, items, owners, reachable, select_segments, starts_of
 from pclang.transforms.chain_rule import with_separate_leaves
@@ -57,7 +58,7 @@ def restricted(circuit: Graph, variables: Bools, weights: Floats) -> Graph:
         origin=circuit.origin and circuit.origin.of_nodes(nodes),
     )
     analysis.verify(result)
-    if "deterministic" in circuit.claims and analysis.determinism.check(result, first_only=True):
+    if "deterministic" in circuit.claims and determinism.check(result, first_only=True):
         return replace(result, claims=circuit.claims)
     return result
 

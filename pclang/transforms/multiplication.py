@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pclang import analysis
+from pclang.analysis import determinism
 from pclang.circuit import Builder, Graph, normalized
 from pclang.circuit.families import BY_NAME, point_masses
 from pclang.errors import DataError
@@ -66,9 +67,6 @@ def multiply(first: Graph, second: Graph, name: str) -> Graph:
     if product is None:
         raise DataError("the circuits have no possible row in common, so their product is 0 everywhere")
     circuit = analysis.verify(merged(normalized(product)))
-    if (
-        "deterministic" in first.claims & second.claims
-        and analysis.determinism.check(circuit, first_only=True).holds
-    ):
+    if "deterministic" in first.claims & second.claims and determinism.check(circuit, first_only=True).holds:
         return replace(circuit, claims=frozenset({"deterministic"}))
     return circuit

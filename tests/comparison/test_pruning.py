@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 import pclang
 from pclang import analysis
+from pclang.analysis import determinism
 from pclang.circuit import SUM
 from pclang.circuit.arrays import owners
 from pclang.cli import main
@@ -34,7 +35,7 @@ def test_the_pass_keeps_every_possible_row_and_determinism(seed):
         chances = np.exp(reference.log_prob(analysis.verify(pruned), cells))
         assert chances.sum() == pytest.approx(1)
         assert ((chances > 0) == (reference.log_prob(circuit, cells) > -np.inf)).all()
-        assert seed % 3 or analysis.determinism.check(pruned).holds
+        assert seed % 3 or determinism.check(pruned).holds
 
 
 def test_the_unused_components_go_and_the_rest_is_refitted():

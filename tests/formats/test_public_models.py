@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import pclang
-from pclang import analysis, formats
+from pclang import formats
+from pclang.analysis import determinism
 from tests.support import reference
 
 PSDDS = [
@@ -104,7 +105,7 @@ def test_circuit(public_data, tmp_path, circuits, name):
     model, log_z = reloaded(public_data / "circuits" / name, tmp_path, normalize=name in UNNORMALIZED)
     assert len(model.circuit.variables) == circuits[name]["facts"]["variables"]
     if name.startswith("psdd/"):
-        assert analysis.determinism.check(model.circuit).holds
+        assert determinism.check(model.circuit).holds
     for check in circuits[name]["checks"]:
         if "data" in check:
             check_table(model, log_z, public_data / "circuits", check)

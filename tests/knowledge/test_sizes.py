@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from pclang import CircuitError, analysis, formats, limits
+from pclang import CircuitError, formats, limits
+from pclang.analysis import determinism
 from pclang.circuit import BOOL, Builder, Variable
 from pclang.circuit.families import BY_NAME
 from pclang.cli import main
@@ -17,7 +18,7 @@ from pclang.knowledge import FactorGraph, TooWide, compile_circuit, dense, limit
 
 
 def is_proved_by_search(circuit):
-    return bool(analysis.determinism.check(replace(circuit, proved_children=None)))
+    return bool(determinism.check(replace(circuit, proved_children=None)))
 
 
 def booleans(count):

@@ -9,6 +9,7 @@ from scipy import integrate, stats
 
 import pclang
 from pclang import analysis
+from pclang.analysis import determinism
 from tests.support import reference
 from tests.support.circuits import random_circuit, random_rows
 from tests.support.programs import MIXTURE, TWINS, model_of
@@ -16,7 +17,7 @@ from tests.support.programs import MIXTURE, TWINS, model_of
 
 def claiming(circuit):
     """The circuit with every claim that holds."""
-    passes = {"deterministic": analysis.determinism, "structured": analysis.structure}
+    passes = {"deterministic": determinism, "structured": analysis.structure}
     claims = frozenset(name for name in passes if passes[name].check(circuit))
     return pclang.Circuit.of(replace(circuit, claims=claims))
 

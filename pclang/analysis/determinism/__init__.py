@@ -5,12 +5,9 @@ and `partitions` where pairs turn out to be many. Each is exact in what it says,
 settle.
 """
 
-import json
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import combinations, islice
-from typing import ClassVar
 
 from pclang import limits
 from pclang.analysis.determinism.decisions import decided_sums
@@ -18,53 +15,13 @@ from pclang.analysis.determinism.matrices import proved_sums
 from pclang.analysis.determinism.pairs import PairWalk
 from pclang.analysis.determinism.partitions import Partitions
 from pclang.analysis.determinism.supports import Supports
+from pclang.analysis.overlaps import Overlap, Unproved
 from pclang.analysis.scope import Scopes
-from pclang.analysis.verdict import NAMED, Verdict
-from pclang.circuit import Graph, Value
+from pclang.analysis.verdict import Verdict
+from pclang.circuit import Graph
 
 _PATIENCE = 20_000
 """After so many steps of the walk over pairs, whole sets of nodes are tried first."""
-
-
-@dataclass(frozen=True)
-class Overlap:
-    rule: ClassVar[str] = "not-deterministic"
-    node: int
-    terms: tuple[int, int]
-    """The positions, among the sum's children, of two that are positive together."""
-    _find_witness: Callable[[], dict[str, Value]] = field(repr=False, compare=False)
-
-    @cached_property
-    def witness(self) -> dict[str, Value]:
-        """Where they are: a value for each of the sum's variables. It is worked out when first read."""
-        return self._find_witness()
-
-    def spell_witness(self) -> str:
-        """Such as `A = true, X = 1.5`, cut short if it is long."""
-        shown = islice(self.witness.items(), NAMED)
-        text = ", ".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in shown)
-        return text if len(self.witness) <= NAMED else f"{text}, … ({len(self.witness):,} variables)"
-
-    def explain(self, circuit: Graph) -> str:
-        first, second = self.terms
-        return (
-            f"{circuit.describe(self.node)} is not deterministic: terms {first + 1} and {second + 1} "
-            f"are both positive at {self.spell_witness()}"
-        )
-
-
-@dataclass(frozen=True)
-class Unproved:
-    rule: ClassVar[str] = "determinism-unproved"
-    node: int
-    """The sum at which the search stopped."""
-    budget: int
-
-    def explain(self, circuit: Graph) -> str:
-        return (
-            f"{circuit.describe(self.node)} was neither proved deterministic nor refuted "
-            f"in {self.budget:,} steps"
-        )
 
 
 def check(

@@ -11,13 +11,11 @@ from pclang.codegen.kernel.instructions.bundles import Bundles
 from pclang.codegen.kernel.instructions.byte_columns import emit_bytes
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
 from pclang.codegen.kernel.instructions.compact import SumRun, assemble_run, in_runs
-from pclang.codegen.kernel.instructions.completion import assemble_completion
 from pclang.codegen.kernel.instructions.densities import DensityProducts
 from pclang.codegen.kernel.instructions.inputs import assemble_input
 from pclang.codegen.kernel.instructions.joint_normals import JointNormals
 from pclang.codegen.kernel.instructions.matrices import LARGE_TABLE, Matrices
 from pclang.codegen.kernel.instructions.pairs import Pairs
-from pclang.codegen.kernel.instructions.quantiles import assemble_distribution
 from pclang.codegen.kernel.instructions.results import assemble_result, assemble_underflow_watch
 from pclang.codegen.kernel.instructions.row_columns import assemble_neighbours
 from pclang.codegen.kernel.instructions.single_chains import SingleChain, assemble_chain, link_layers
@@ -149,7 +147,10 @@ def _on_plain_constants(plan: Plan, tier: Tier) -> Tier:
 
 
 class StepAssembler:
-    """Hands each step to the instructions that run it, on a CPU or in a GPU's thread."""
+    """Hands each step to the instructions that run it, on a CPU or in a GPU's thread.
+
+    The larger instructions that `log_prob` never uses are imported when a step needs them.
+    """
 
     def __init__(
         self, assembler: Assembler, tier: Tier, allows_float32: bool, folding: Folding | None = None
@@ -193,12 +194,16 @@ class StepAssembler:
             case steps.Total():
                 assemble_total(assembler, step)
             case steps.WriteCdf():
+                from pclang.codegen.kernel.instructions.quantiles import assemble_distribution
+
                 assemble_distribution(assembler, self.columns, step)
             case steps.Tally():
                 assemble_tally(assembler, step)
             case steps.WeightedReciprocal():
                 assemble_weighting(assembler, step)
             case steps.Descend():
+                from pclang.codegen.kernel.instructions.completion import assemble_completion
+
                 assemble_completion(assembler, self.columns, self._joints, step)
             case _:
                 assemble_result(assembler, self.columns, step)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pclang import analysis, knowledge
+from pclang.analysis import determinism
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Bools
 from pclang.errors import DataError
@@ -22,7 +23,7 @@ def given_event(circuit: Graph, text: str) -> Graph:
     result = analysis.verify(compiled.finish(factors.builder, circuit.name, circuit.variables))
     result = replace(result, log_mass=circuit.log_mass + result.log_mass)
     if "deterministic" in circuit.claims and not compiled.repeats_terms:
-        is_proved = analysis.determinism.check(result, first_only=True)
+        is_proved = determinism.check(result, first_only=True)
         return replace(result, claims=frozenset(["deterministic"])) if is_proved else result
     return result
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pclang import analysis
+from pclang.analysis import determinism
 from pclang.diagnostics import Fix
 from pclang.frontend import Program
 from pclang.lint.fixes import replacement
@@ -41,7 +42,7 @@ def unclaimed_property(program: Program) -> Iterator[Finding]:
     written = {claim.name for claim in root.claims}
     scopes = analysis.Scopes(circuit)
     held = []
-    if "deterministic" not in written and analysis.determinism.check(circuit, scopes, first_only=True):
+    if "deterministic" not in written and determinism.check(circuit, scopes, first_only=True):
         held.append("deterministic")
     if "structured" not in written and analysis.structure.check(circuit, scopes):
         held.append("structured")
