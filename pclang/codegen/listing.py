@@ -52,7 +52,7 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         else:
             details = {
                 field.name: getattr(step, field.name)
-                for field in fields(step)  # type: ignore[arg-type]
+                for field in fields(step)
                 if field.name not in ("source", "sources", "target", "targets")
             }
             if "weights" in details:
