@@ -397,7 +397,9 @@ def _map(story: Story, place: Syntax, *pairs: Any) -> Any:
 def collect(story: Story, place: Syntax, collector: Operation, items: list[Any]) -> Any:
     """The result of a comprehension."""
     if Maybe not in map(type, items):
-        return tuple(items) if collector is operators.make_operands else _apply(collector, story, place, *items)
+        return (
+            tuple(items) if collector is operators.make_operands else _apply(collector, story, place, *items)
+        )
     if any((item.value if type(item) is Maybe else item) is FAULT for item in items):
         return FAULT
     filtered = Filtered(items)

@@ -96,7 +96,7 @@ def _read_arrays(sources: Sequence[Any], types: Mapping[str, Type]) -> TrainingT
                 raise DataError(f"column {name!r}: in an array, a category's values are whole numbers")
             domain = integer_states(numbers) if given == "category" else number_domain(numbers)
         variables.append(Variable(name, domain))
-    return _checked([tables.Rows(part, variables, part) for part in parts], types)
+    return _checked([tables.Rows(part, variables, part) for part in parts], types, is_users=True)
 
 
 def _read_named(sources: Sequence[tables.Table], types: Mapping[str, Type]) -> TrainingTable:
@@ -155,7 +155,7 @@ def _read_named(sources: Sequence[tables.Table], types: Mapping[str, Type]) -> T
         for variable in variables
         if variable.name not in types and (pair := lookalikes(variable.domain))
     )
-    return replace(_checked(parts, types), left_out=left_out, doubts=doubts)
+    return replace(_checked(parts, types, is_users=False), left_out=left_out, doubts=doubts)
 
 
 def _check_size(source: str, rows: int, columns: int) -> None:
@@ -167,7 +167,8 @@ def _check_size(source: str, rows: int, columns: int) -> None:
         )
 
 
-def _checked(parts: Sequence[tables.Rows], types: Mapping[str, Type]) -> TrainingTable:
+def _checked(parts: Sequence[tables.Rows], types: Mapping[str, Type], is_users: bool) -> TrainingTable:
+    """`is_users` says that the cells may be the caller's own array, which must not change."""
     variables = tuple(parts[0].variables)
     for variable in variables:
         if len(variable.domain.states) > limits.LEARNED_STATES:
@@ -177,7 +178,7 @@ def _checked(parts: Sequence[tables.Rows], types: Mapping[str, Type]) -> Trainin
             )
     for part in parts:
         for column, variable in enumerate(variables):
-            cells = part.cells[:, column].astype(np.float64)
+            cells = part.cells[:, column].astype(np.float64, copy=False)
             if part is parts[0] and np.isnan(cells).all():
                 raise empty_column(variable.name)
             largest = LARGEST.get(variable.domain.kind, 2.0**53)
@@ -195,22 +196,25 @@ def _checked(parts: Sequence[tables.Rows], types: Mapping[str, Type]) -> Trainin
                 cause = expectation(value, variable.domain) if is_outside[row] else cause
                 where = ("" if part is parts[0] else "validation rows: ") + part.place(row)
                 raise DataError(f"{where}, column {variable.name!r}: cannot learn from {value!r}. {cause}")
-    return _recorded(variables, _stacked([part.cells for part in parts]), len(parts[0].cells), types)
+    return _recorded(
+        variables, _stacked([part.cells for part in parts]), len(parts[0].cells), types, is_users
+    )
 
 
 def _recorded(
-    variables: Sequence[Variable], cells: Any, height: int, types: Mapping[str, Type]
+    variables: Sequence[Variable], cells: Any, height: int, types: Mapping[str, Type], is_users: bool
 ) -> TrainingTable:
     """The table with each cell on its column's step, which makes float32 and float64 the same table."""
-    variables, original = list(variables), cells
+    variables, needs_copy = list(variables), is_users or cells.dtype != np.float64
     for column, variable in enumerate(variables):
         if variable.domain.kind == "real":
-            domain, values = variable.domain, original[:, column].astype(np.float64)
+            domain, values = variable.domain, cells[:, column].astype(np.float64, copy=False)
             if stated := stated_recording(types.get(variable.name)):
                 domain = completed_recording(stated, values[~np.isnan(values)])
                 variables[column] = Variable(variable.name, domain)
             if domain.recording:
-                cells = np.array(cells, dtype=np.float64) if cells is original else cells
+                if needs_copy:
+                    cells, needs_copy = np.array(cells, dtype=np.float64), False
                 with np.errstate(over="ignore"):
                     cells[:, column] = domain.recording.record(values)
     return TrainingTable(tuple(variables), cells, height, typed=frozenset(types))

@@ -35,7 +35,7 @@ def number_domain(numbers: NDArray[Any]) -> Domain:
     """The domain for these observed numbers. Except for `bool`, it has room for others like them."""
     values, counts = np.unique(np.asarray(numbers, dtype=np.float64), return_counts=True)
     if not are_whole(values):
-        return recorded_domain(numbers)
+        return _recorded_domain(values, counts)
     low, high = float(values[0]), float(values[-1])
     if low >= 0 and high <= 1:
         return BOOL
@@ -45,12 +45,15 @@ def number_domain(numbers: NDArray[Any]) -> Domain:
     is_narrow = max(-low, high) <= LARGEST_COUNT or (high <= 10 * LARGEST_COUNT and high - low < 16)  # Years.
     if step == 1 and (is_narrow or max(-low, high) > WHOLE_FLOATS / 4):
         return COUNT if is_narrow and low >= 0 else INTEGER
-    return recorded_domain(numbers, step)
+    return _recorded_domain(values, counts, step)
 
 
 def recorded_domain(numbers: NDArray[Any], step: float | None = None) -> Domain:
     """A `real` with the bounds that these numbers keep, and with their step unless one is given."""
-    values, counts = np.unique(np.asarray(numbers, dtype=np.float64), return_counts=True)
+    return _recorded_domain(*np.unique(np.asarray(numbers, dtype=np.float64), return_counts=True), step)
+
+
+def _recorded_domain(values: Floats, counts: Ints, step: float | None = None) -> Domain:
     if not np.isfinite(values).all():
         return Domain("real")  # The reader names the cell.
     step = step or find_step(values, counts)

@@ -14,7 +14,7 @@ from pclang.circuit.arrays import Floats, Ints, starts_of
 from pclang.learning.data.coding import Coding, Sample, merge_equal
 from pclang.learning.learnspn.clustering import Effort, RowSplitter
 from pclang.learning.learnspn.independence import ColumnGrouper
-from pclang.learning.learnspn.statistics import NonzeroCells, Tally, widths
+from pclang.learning.learnspn.statistics import EntryStatistics, Tally, widths
 
 MOST_DEPTH = 48
 """Clusters that peel off a few rows at a time would otherwise take quadratic time."""
@@ -34,7 +34,7 @@ class SliceTree:
     """The sum that each slice is a term of; -1 for the first."""
     sizes: Floats
     entry_starts: Ints
-    entries: NonzeroCells
+    entries: EntryStatistics
 
 
 class _Slice(NamedTuple):
@@ -99,7 +99,7 @@ def grow(
 
     parents, sums, sizes, all_columns, all_above, all_statistics = zip(*done, strict=True)
     columns = np.concatenate(all_columns)
-    entries = NonzeroCells(
+    entries = EntryStatistics(
         columns, np.concatenate(all_above), starts_of(widths(codes)[columns]), np.concatenate(all_statistics)
     )
     entry_starts = starts_of([len(columns) for columns in all_columns])

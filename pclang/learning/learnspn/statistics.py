@@ -16,12 +16,13 @@ from pclang.fitting.jit import kernel_part, lean_kernel
 from pclang.learning.data.coding import CENTER, IS_POSITIVE, LEAST_SD, MEAN, SCALE, SD, Codes
 
 MOMENTS = 4
+_BLOCK = 256
 LEAST_BORROWED = 0.2
 DOUBT = 2.0
 """At this chi-square for each degree of freedom, an entry borrows half as much from the one above."""
 
 
-class NonzeroCells(NamedTuple):
+class EntryStatistics(NamedTuple):
     columns: Ints
     above: Ints
     """An earlier entry for the same column in more rows, which this one is smoothed toward; or -1."""
@@ -43,11 +44,20 @@ class Tally:
         self.counts = np.empty((width, codes.sizes.max() + 1))
         """For each of the latest columns, the weight of each of its codes. The other entries are stale."""
         self._statistics, self._numeric = np.empty(widths(codes).sum()), np.empty((width, 2), np.int64)
+        self._block = np.empty((2, _BLOCK))
 
     def __call__(self, rows: Ints, weights: Floats, columns: Ints) -> Floats:
         """The statistics of these columns, one after another."""
         size = _tally(
-            self._codes, self._values, rows, weights, columns, self.counts, self._statistics, self._numeric
+            self._codes,
+            self._values,
+            rows,
+            weights,
+            columns,
+            self.counts,
+            self._statistics,
+            self._numeric,
+            self._block,
         )
         return self._statistics[:size].copy()
 
@@ -62,6 +72,7 @@ def _tally(
     counts: Floats,
     statistics: Floats,
     numeric: Ints,
+    block: Floats,
 ) -> int:
     """Returns the number of `statistics`. Without `values`, the code for numeric columns is not compiled."""
     cells, all_states, sizes, axes, _, scales = codes
@@ -87,23 +98,30 @@ def _tally(
             found += 1
             at += 1 + MOMENTS
     if values is not None:
-        for i in range(len(rows) if found else 0):
-            row, weight = np.uint64(rows[i]), weights[i]
+        # A table's values lie column by column, and its codes row by row. A block of rows suits both.
+        for start in range(0, len(rows) if found else 0, _BLOCK):
             for k in range(found):
-                column, place = numeric[k, 0], numeric[k, 1]
-                if all_states[column] <= cells[row, column] < sizes[column]:
-                    axis, value = axes[column], np.float64(values[row, column])
-                    z = (value - scales[axis, CENTER]) / scales[axis, SCALE]
-                    statistics[place] += weight * z
-                    statistics[place + 1] += weight * z * z
-                    if scales[axis, IS_POSITIVE]:
-                        log = math.log(max(value / scales[axis, CENTER], 1e-300))
-                        statistics[place + 2] += weight * log
-                        statistics[place + 3] += weight * log * log
+                column, place = np.uint64(numeric[k, 0]), numeric[k, 1]
+                first_bin, missing, axis = all_states[column], sizes[column], axes[column]
+                count = 0
+                for i in range(start, min(start + _BLOCK, len(rows))):
+                    # With no branch on a cell, the CPU can wait for many cells from memory at once.
+                    row = np.uint64(rows[i])
+                    block[0, count], block[1, count] = values[row, column], weights[i]
+                    count += (cells[row, column] >= first_bin) & (cells[row, column] < missing)
+                center, scale = scales[axis, CENTER], scales[axis, SCALE]
+                for is_log in range(2 if scales[axis, IS_POSITIVE] else 1):
+                    total, squares = statistics[place + 2 * is_log], statistics[place + 2 * is_log + 1]
+                    for i in range(count):
+                        value, weight = block[0, i], block[1, i]
+                        z = math.log(max(value / center, 1e-300)) if is_log else (value - center) / scale
+                        total += weight * z
+                        squares += weight * z * z
+                    statistics[place + 2 * is_log], statistics[place + 2 * is_log + 1] = total, squares
     return at
 
 
-def estimate(codes: Codes, entries: NonzeroCells, smoothing: float) -> Floats:
+def estimate(codes: Codes, entries: EntryStatistics, smoothing: float) -> Floats:
     """Each entry's estimates. The entry above it counts as up to `smoothing` more rows."""
     estimates = np.empty(len(entries.statistics))
     _estimate(codes.states, codes.axes, codes.scales, entries, float(smoothing), estimates)
@@ -112,7 +130,7 @@ def estimate(codes: Codes, entries: NonzeroCells, smoothing: float) -> Floats:
 
 @lean_kernel
 def _estimate(
-    states: Ints, axes: Ints, scales: Floats, entries: NonzeroCells, smoothing: float, estimates: Floats
+    states: Ints, axes: Ints, scales: Floats, entries: EntryStatistics, smoothing: float, estimates: Floats
 ) -> None:
     statistics = entries.statistics
     for entry in range(len(entries.columns)):

@@ -257,7 +257,7 @@ class _Search:
         mixtures, layout = fitter.mixtures(recipe), fitter.features.layout
         if len(fitter.features.rows) < len(self.rows) and recipe.steps:
             random, totals = np.random.default_rng([self._task.seed]), []
-            for chunk in np.array_split(self.rows, -(-len(self.rows) // len(rows))):
+            for chunk in np.array_split(self.rows, -(-len(self.rows) // min(len(rows), MOST_TUNING_ROWS))):
                 self._task.advance()
                 features = Features.of(layout, chunk)
                 totals.append(
