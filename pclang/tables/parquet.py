@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -25,12 +25,12 @@ from pclang.files import StrPath
 from pclang.forks import require_polars
 from pclang.tables.frames import ArrowFrame, Columns
 from pclang.tables.names import listing
+from pclang.tables.read_ahead import one_ahead
 from pclang.tables.table import Table, columns_of
 from pclang.tables.values import to_arrow
 
 BATCH_CELLS = 2_000_000  # Columns that lie a power of two apart would evict each other from the cache.
 READ_ROWS = 60_000  # A shorter read would unpack whole pages for a few of their rows.
-_Item = TypeVar("_Item")
 _NAME = re.compile(r"\.(parquet|parq|pq)(\.(gzip|snappy|zstd|brotli))?$", re.IGNORECASE)
 
 
@@ -89,7 +89,7 @@ class ParquetFiles:
         scan = _scan(member.path).with_columns(**keys).select(pl.nth(wanted))
         # `collect_batches` reads ahead by several row groups for each core, which can take gigabytes.
         spans = pairwise(_cuts(member.path, len(wanted)))
-        for frame in _one_ahead(scan.slice(start, end - start).collect() for start, end in spans):
+        for frame in one_ahead(scan.slice(start, end - start).collect() for start, end in spans):
             read, unread = dict(zip(wanted, columns_of(frame), strict=True)), pl.Series()
             yield Table(self.header, [read.get(at, unread) for at in range(len(self.header))], frame.height)
 
@@ -129,15 +129,6 @@ def _cuts(path: Path, width: int) -> list[int]:
         parts = -((start - end) // most)
         cuts += [start + (end - start) * part // parts for part in range(1, parts)]
     return [*cuts, height]
-
-
-def _one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Another thread makes each item while the caller works on the one before."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def _height(path: Path) -> int:

@@ -1,6 +1,7 @@
 """A file's rows in batches, so that memory does not grow with its length."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from pclang.tables.opening import open_table
 from pclang.tables.options import ReadOptions
 from pclang.tables.parquet import ParquetFiles
 from pclang.tables.parsers import parse_booleans
+from pclang.tables.read_ahead import one_ahead
 from pclang.tables.sources import numeric_columns
 from pclang.tables.spellings import MISSING
 from pclang.tables.table import Table
@@ -58,25 +60,32 @@ def stream_rows(
         if isinstance(file, ParquetFiles):
             file.wanted = {column for column in columns if column is not None}
             file.keeps_origin = keep
-        decimal = options.decimal
-        for table in file.batches():
-            table.day_first = options.day_first
-            table.decimal = decimal = decimal or table.shown_decimal(numeric)
-            # Where "" is a label, a null would be read as that label.
-            if (
-                isinstance(file, TextFile)
-                and (not keep or is_edited(table))
-                and not (options.na or "" in labels)
-            ):
-                file.shortcut = _shortcut(table, numeric, spellings, file.shortcut)
-            # A mark that only other columns show settles no doubt, but new numbers should follow it.
-            written = decimal
-            if keep and decimal is None and table.separator == ";":
-                written = table.shown_decimal(range(len(table.columns)))
-            for part in table.parts(size):
-                batch = Batch(part, variables, columns)
-                batch.table.decimal = written
-                yield batch
+
+        def batches() -> Iterator[Batch]:
+            decimal = options.decimal
+            for table in file.batches():
+                table.day_first = options.day_first
+                table.decimal = decimal = decimal or table.shown_decimal(numeric)
+                # Where "" is a label, a null would be read as that label.
+                if (
+                    isinstance(file, TextFile)
+                    and (not keep or is_edited(table))
+                    and not (options.na or "" in labels)
+                ):
+                    file.shortcut = _shortcut(table, numeric, spellings, file.shortcut)
+                # A mark that only other columns show settles no doubt, but new numbers should follow it.
+                written = decimal
+                if keep and decimal is None and table.separator == ";":
+                    written = table.shown_decimal(range(len(table.columns)))
+                for part in table.parts(size):
+                    batch = Batch(part, variables, columns)
+                    batch.table.decimal = written
+                    yield batch
+
+        # A thread that waits on a pipe could not be stopped. Cells that are written back take their spelling
+        # from the batches so far, which must not depend on how far a thread has got.
+        reads_ahead = isinstance(file, TextFile) and not keep and str(path) != "-" and Path(path).is_file()
+        yield from one_ahead(batches()) if reads_ahead else batches()
 
 
 def _shortcut(
