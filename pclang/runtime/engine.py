@@ -205,8 +205,11 @@ class CompiledQuery:
             ):
                 given_up[start] = pending[start : start + failures]
 
-        most_threads = min(self._options.threads, max(1, _SCRATCH_IN_ALL // scratch_size))
-        threads.for_each(run_chunk, range(0, len(pending), chunk), most_threads)
+        if len(pending) <= chunk:
+            run_chunk(0)
+        else:
+            most_threads = min(self._options.threads, max(1, _SCRATCH_IN_ALL // scratch_size))
+            threads.for_each(run_chunk, range(0, len(pending), chunk), most_threads)
         return np.concatenate([given_up[start] for start in sorted(given_up)]) if given_up else NO_ROWS
 
     def run_one(self, cells: NDArray[Any]) -> Floats | None:

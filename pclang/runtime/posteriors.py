@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from pclang.circuit import Graph, Variable
-from pclang.circuit.arrays import Floats, Ints, starts_of
+from pclang.circuit.arrays import Floats, Ints
 from pclang.circuit.collapse import check_table_size
 from pclang.codegen.driver import FEW_ROWS
 from pclang.codegen.plan import queries, sweeps
@@ -21,7 +22,7 @@ _CELLS_AT_ONCE = 2**22
 
 def _spans(variables: Sequence[Variable], columns: Sequence[int]) -> dict[int, slice]:
     """Where each column's states are among the outputs of `queries.posteriors`."""
-    starts = starts_of([len(variables[column].domain.states) for column in columns]).tolist()
+    starts = list(accumulate([len(variables[column].domain.states) for column in columns], initial=0))
     return dict(zip(columns, map(slice, starts, starts[1:]), strict=True))
 
 
