@@ -28,16 +28,13 @@ class CachingEngine(Engine):
     def __init__(self, circuit: Graph, options: EngineOptions, identity: str) -> None:
         super().__init__(circuit, options)
         self._identity = identity
-        self._facts: dict[str, object] = {}
 
-    def fact(self, find: Callable[[Engine], Fact]) -> Fact:
+    def _find(self, find: Callable[[Engine], Fact]) -> Fact:
         key = repr([self._identity, find.__module__, find.__qualname__])
-        if key not in self._facts:
-            if entry := fetch(key):
-                self._facts[key] = entry[0]
-            else:
-                store(key, self._facts.setdefault(key, find(self)))
-        return cast(Fact, self._facts[key])
+        if entry := fetch(key):
+            return cast(Fact, entry[0])
+        store(key, fact := find(self))
+        return fact
 
     def _compile(self, planner: Callable[..., Plan], arguments: tuple[Hashable, ...]) -> CompiledQuery:
         name = f"{planner.__module__}.{getattr(planner, '__qualname__', '<unnamed>')}"

@@ -6,9 +6,10 @@ import struct
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
 from itertools import count
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -315,7 +316,16 @@ class Engine:
         return self.options.compile(planner(self.circuit, *arguments))
 
     def fact(self, find: Callable[["Engine"], Fact]) -> Fact:
-        """`find(self)`, which may be slow and depends only on the circuit. So a command can cache it."""
+        """`find(self)`, worked out once. It must depend only on the circuit, since a command may cache it."""
+        if find not in self._facts:
+            self._facts[find] = self._find(find)
+        return cast(Fact, self._facts[find])
+
+    @cached_property
+    def _facts(self) -> dict[object, object]:
+        return {}
+
+    def _find(self, find: Callable[["Engine"], Fact]) -> Fact:
         return find(self)
 
     def has_room_for(self, planner: Callable[..., Plan], *arguments: Hashable) -> bool:

@@ -19,7 +19,7 @@ def _max_product(engine: Engine, rows: Rows, unknown: Unknown, merges: bool = Tr
     """It `merges` each mixture over one finite variable into a leaf."""
     query = engine.query(queries.max_product, merges)
     best = answers.conditioned(query, rows, unknown)
-    if engine.fact(_has_unbounded_leaf):
+    if engine.fact(_has_real_variable):  # Only then need a cached query be planned, to look at its leaves.
         _require_modes(query, rows, best, range(len(best)))
     return best
 
@@ -28,8 +28,9 @@ def _merges_mixtures(engine: Engine) -> bool:
     return bool(engine.query(queries.max_product, True).plan.leaves.mixtures)
 
 
-def _has_unbounded_leaf(engine: Engine) -> bool:
-    return bool(engine.query(queries.max_product, True).plan.leaves.has_unbounded)
+def _has_real_variable(engine: Engine) -> bool:
+    variables = engine.query(queries.max_product, True).plan.leaves.circuit.variables
+    return any(variable.domain.kind == "real" for variable in variables)
 
 
 def estimate(engine: Engine, rows: Rows, unknown: Unknown) -> Floats:

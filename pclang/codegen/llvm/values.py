@@ -8,7 +8,7 @@ from llvmlite import ir
 
 Type: TypeAlias = Any
 F64, F32 = ir.DoubleType(), ir.FloatType()
-I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 POINTER = ir.PointerType()
 
 Operand: TypeAlias = "Value | float"
