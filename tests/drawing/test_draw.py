@@ -101,6 +101,14 @@ def test_a_wide_sum_shows_its_heaviest_terms_and_the_weight_of_the_rest():
     assert 'label=" 0.1 "' in dot
 
 
+def test_a_multivariate_normal_is_one_box_with_its_strongest_correlation():
+    leaf = "MultivariateNormal([A, B, C] | mean=[0, 1, 2], cov=[[4, 0.4, 0], [0.4, 1, -0.5], [0, -0.5, 1]])"
+    dot = drawing.to_dot(pclang.loads(f"var A, B, C: real circuit c = {leaf}")).replace("&#93;", "]")
+    assert not edges(dot)
+    for words in ("MultivariateNormal(A, B, C)", "mean=[0, 1, 2]", "sd=[2, 1, 1]", "corr(B, C)=-0.50"):
+        assert words in dot
+
+
 def test_nodes_are_found_by_name_or_number():
     circuit = pclang.load(WEATHER)
     (wet,) = (node for node, name in circuit.origin.names.items() if name == "wet")

@@ -213,6 +213,7 @@ def test_go_to_definition(editor):
     assert editor.definition(at("0.5]) * rolls")).startswith("rolls = prod")
     assert editor.definition(at("pluie` = w")).startswith("wet, i) =")
     assert editor.definition(at("Roll[i")) == "i in range(3))"
+    assert editor.definition("let a = [^j for i, (j, k) in pairs]") == "j, k) in pairs]"
     assert editor.definition("let i = 3 let a = [i for i in range(^i)]").startswith("i = 3")
     assert editor.definition("var E: bool circuit c = [E = 1] assert E(^E) > 0").startswith("E: bool")
     assert editor.definition("var E: bool circuit c = [E = 1] assert ^E(E) > 0") is None

@@ -184,3 +184,11 @@ def test_fixes_reformat_only_what_was_formatted():
 def test_a_bound_on_a_histogram_with_an_empty_bin(high, rules):
     text = f"var X: real\ncircuit c = Histogram(X | edges=[0, 1, 2, 3], p=[0.5, 0, 0.5], high={high})\n"
     assert rules_in(text) == rules
+
+
+def test_definitions_that_only_use_each_other_are_unused():
+    text = """var A: bool let even(n) = n == 0 or odd(n - 1) let odd(n) = n != 0 and even(n - 1)
+        let p = q let q = 0.5 circuit c = Bernoulli(A | p=p)"""
+    assert [each.message.split()[:4] for each in check_text(text)] == [
+        [name, "is", "used", "only"] for name in ("`even`", "`odd`")
+    ]

@@ -211,3 +211,21 @@ def test_a_story_is_drawn_as_a_graph_of_its_variables(project):
     assert arrows(casino) == {("die(…)", "die(…)"), ("die(…)", "Roll[…]")}
     assert {("place(0)", "place(1)"), ("place(0)", "Seen[0]")} <= arrows(casino.with_name("tracker.pc"))
     assert "node by node" in run("draw", "parts/weather.pc", "--variables").output
+
+
+def test_a_constant_may_be_a_collection():
+    text = """let states = {0} let p = {0: 1} let shifts = [0] let sizes = range(1)
+        var A: states ~ Categorical(p=p) var B: range(9) ~ sum(shifts) + len(sizes) circuit c"""
+    constants = {"states": {"b", "a"}, "p": {"a": 0.25, "b": 0.75}, "shifts": np.arange(3), "sizes": range(2)}
+    circuit = pclang.loads(text, constants=constants)
+    assert circuit.variables[0].domain.states == ("a", "b")
+    assert [Queries.over(circuit).ask(query) for query in ("P(A = 'b')", "E(B)")] == pytest.approx([0.75, 5])
+
+
+def test_one_element_of_a_parts_array_can_be_renamed(project):
+    path = project(
+        a="var X[i in range(2)]: bool ~ Bernoulli(p=0.2 + 0.5 * i) circuit a",
+        main='import a = "a.pc" var Y: bool circuit c = a(X[1]=Y)',
+    )
+    assert [each.name for each in pclang.load(path).variables] == ["X[0]", "Y"]
+    assert ask(path, "P(Y)") == pytest.approx(0.7)

@@ -78,6 +78,39 @@ def test_finite_values(query, answer):
     assert queries(DICE).ask(query) == pytest.approx(answer, rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "{N + 1: 5, 20: 6}[N + 1]",
+        "sum({k % (N + 1): k for k in range(4)})",
+        "N + 1 in {M + 0: 2}",
+        "{'a': N, 'b': 1} == {'b': 1, 'a': M}",
+        "{N, 1} == {2, 1}",
+        "{N, M} == {M, N}",
+        "{N, 1} != [N, 1]",
+        "{N, 1} in [{1, 2}, {1}]",
+        "len({N, M, 3})",
+        "3 in {N + 1, M}",
+        "sum(x for x in {N + 0, M + 0})",
+        "len({k % 3 for k in range(6) if k < N})",
+        "{k % 3: k for k in range(-1, 6) if k < N}[2]",
+        "[k for k in range(9) if k >= N][0]",
+        "1 if [k for k in range(6) if k > N] else 0",
+        "3 in [k + M for k in range(6) if k > N]",
+        "sum(1 / (k - 1) for k in range(4) if k > N + 1)",
+        "len([1] * (N + 1))",
+        "[N, M] != [1, 2, 3]",
+        "[[N + 0, 1], [2, 2]][M % 2] in [[1, 1], [2, 2]]",
+        "'ab' in ['xab', 'b'][N % 2]",
+        "-(N * 0) + abs(N * 0) + 1",
+        "N * 10 ** 8 + M * 10 ** 7 + (N > M) == 10 ** 8 + 1",
+    ],
+)
+def test_collections_of_random_values_are_as_in_python(expression):
+    mean = np.mean([eval(expression, {"N": n, "M": m}) for n, m in PAIRS])
+    assert queries(DICE).ask(f"E({expression})") == pytest.approx(mean, rel=1e-12)
+
+
 def root(function, low, high):
     return optimize.brentq(function, low, high, xtol=1e-15)
 
@@ -117,10 +150,39 @@ def root(function, low, high):
         ("E(X * Y)", stats.norm.pdf(0)),
         ("Var(X + Y)", 5.25 + 2 * stats.norm.pdf(0)),
         ("E(X if X > 0 else K)", stats.norm.pdf(0) + 1.5),
+        ("E(U // 0.25)", 1.5),
+        ("E(-U / 2 + X ** 2)", 0.75),
+        ("P(X / exp(X) > 0)", 0.5),
+        ("P(2 * K in {2, 4})", stats.poisson.pmf([1, 2], 3).sum()),
     ],
 )
 def test_reals_and_counts(query, answer):
     assert queries(REALS).ask(query) == pytest.approx(answer, rel=1e-9)
+
+
+COUNTS = np.arange(100)
+RARE = stats.binom.pmf(COUNTS, 3000, 0.001)
+
+
+@pytest.mark.parametrize(
+    ("statement", "query", "answer"),
+    [
+        ("let n ~ Binomial(n=3000, p=0.001)", "P(X > n)", RARE @ ABOVE(COUNTS)),
+        ("let n ~ Binomial(n=3000, p=0.001)", "E(n // 2) - E(n % 2)", RARE @ (COUNTS // 2 - COUNTS % 2)),
+        ("let h ~ 2 if X > 0 else Normal(mean=-1, sd=1)", "P(h > 1)", 0.5 + 0.5 * ABOVE(2)),
+        ("let h ~ normalize(Normal(mean=0, sd=1) + 3 * Normal(mean=4, sd=1))", "E(h)", 3),
+        (
+            "let h ~ 3 if X > 0 else Normal(mean=0, sd=1) var Z: real ~ Normal(mean=h, sd=1)",
+            "P(Z > 1)",
+            0.5 * ABOVE(-2) + 0.5 * ABOVE(0.5**0.5),
+        ),
+        ("param a = 2 var B: bool ~ a * X > 2", "P(B)", ABOVE(1)),
+        ("param p = [0.2, 0.8] var H: real ~ Histogram(edges=[0, 1, 2], p=p)", "P(H > 1 | H > 0.5)", 8 / 9),
+    ],
+)
+def test_draws_beside_a_real(statement, query, answer):
+    text = f"var X: real ~ Normal(mean=0, sd=1) {statement} circuit c"
+    assert queries(text).ask(query) == pytest.approx(answer, rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +192,8 @@ def test_reals_and_counts(query, answer):
         (DICE, "E([1, 2][N] if N < 3 else 0)", "invalid-index", "(when N = 2)"),
         (DICE, "P(Sky == 'cloudi')", "domain-mismatch", 'did you mean `"cloudy"`'),
         (DICE, "E(N + 'a')", "type-error", "cannot combine"),
+        (DICE, "E({N + 0: 1, 3: 2}[3])", "invalid-value", "listed twice (when N = 3)"),
+        (DICE, "E(sum(1 / k for k in range(2) if k + 6 < N))", "invalid-value", "(when k = 0, N = 7)"),
         (REALS, "P(log(X) > 0)", "invalid-value", "(when X < 0)"),
         (REALS, "P(X > K)", "not-tractable", "`X` and `K` together"),
         (REALS, "P(K % 2 = 0)", "not-tractable", "min(K, 100)"),
@@ -157,6 +221,18 @@ def test_a_query_with_no_answer_says_why(model, query, rule, words):
         ("var A: range(1, 3) ~ Choice(of=[1, 2]) var X[A]: bool circuit c", "type-error", "a size"),
         ("var A: bool ~ Bernoulli(A | p=0.5) circuit c", "type-error", "cannot be a node"),
         ("var A: real ~ Bernoulli(p=0.5) circuit c", "domain-mismatch", "needs a `bool`"),
+        ("let h ~ Bernoulli(p=0.5) circuit c", "incomplete-scope", "no variable"),
+        ("var X: real ~ Normal(mean=0, sd=1) var Y: real ~ 2 * X circuit c", "not-tractable", "value of `Y`"),
+        (
+            "var X: real ~ Normal(mean=0, sd=1) var Y: real ~ Normal(mean=X, sd=1e-12) circuit c",
+            "invalid-parameter",
+            "no joint density",
+        ),
+        (
+            "var A: bool var B: bool ~ A circuit c = unnormalized(2 * [A = 1])",
+            "not-tractable",
+            "cannot be added",
+        ),
         (
             "var A: bool ~ 0.5 * Bernoulli(p=1) + 0.4 * Bernoulli(p=0) circuit c",
             "weights-not-normalized",

@@ -93,9 +93,10 @@ def compare(story: Story, place: Syntax, sign: str, left: Any, right: Any) -> An
         return settled(reals.test(story, place, sign, left, right))
     if type(right) is Formula:
         return settled(reals.test(story, place, _MIRRORED[sign], right, left))
-    if sign in _ORDERS or type(left) is not type(right) or not isinstance(left, tuple | dict | LooseSet):
+    kinds = {type(left), type(right)}
+    if sign in _ORDERS or not (LooseSet in kinds or kinds in ({tuple}, {dict})):
         return operators.compare(story.work, place, sign, left, right)
-    if type(left) is not tuple:
+    if kinds != {tuple}:
         return compare(story, place, sign, *[whole(story, side, place, "compared") for side in (left, right)])
     if len(left) != len(right):
         return sign == "!="

@@ -31,6 +31,7 @@ from pclang.frontend.stories.logic import (
     lift,
     operand,
     select,
+    set_of_values,
     settled,
     truth,
     whole,
@@ -365,22 +366,23 @@ def _floor(story: Story, place: Syntax, formula: Formula) -> Any:
     return settled(reals.floor(story, place, formula))
 
 
-def _for_each_case(operation: Operation, use: str, *, deeply: bool) -> Callable[..., Any]:
-    """For what needs its operands in full. Unless `deeply`, the items of a list are passed on as they are."""
+def _for_each_case(operation: Operation, use: str) -> Callable[..., Any]:
+    """For an operation that needs constant operands. The items of a list are passed on as they are."""
 
     def handler(story: Story, place: Syntax, *operands: Any) -> Any:
-        if not (any(map(story.is_random, operands)) if deeply else RANDOM.intersection(map(type, operands))):
+        if RANDOM.isdisjoint(map(type, operands)):
             raise _Unliftable
-        cases = [
-            whole(story, each, place, use)
-            if deeply
-            else reals.finite(story, operand(story, each, place), place, use)
-            for each in operands
-        ]
+        cases = [reals.finite(story, operand(story, each, place), place, use) for each in operands]
         key: Hashable = operation, place.start
         return lift(story, lambda *values: operation(story.work, place, list(values)), cases, key, place)
 
     return handler
+
+
+def _set(story: Story, place: Syntax, *items: Any) -> Any:
+    if not story.is_random(items):
+        raise _Unliftable
+    return set_of_values(story, place, *items)
 
 
 def _map(story: Story, place: Syntax, *pairs: Any) -> Any:
@@ -428,8 +430,7 @@ def set_size(work: Workspace, call: tree.Call, operands: list[Any]) -> Any:
     """`len`. Among random values, a set of variables has as many members as they have different values."""
     (value,) = operands
     if type(value) is LooseSet and work.story.is_random(value) and work.tests_variables():
-        cases = whole(work.story, value.order, call, "a member of a set")
-        return lift(work.story, lambda case: len(set(case)), [cases], "different", call)
+        value = set_of_values(work.story, call, *value.order)
     return _apply(builtins.FUNCTIONS["len"], work.story, call, value)
 
 
@@ -441,8 +442,8 @@ _HANDLERS: dict[Operation, Callable[..., Any]] = {
     operators.power: _power,
     operators.index: _index,
     operators.make_map: _map,
-    operators.make_set: _for_each_case(operators.make_set, "a member of a set", deeply=True),
-    operators.unpack: _for_each_case(operators.unpack, "unpacked", deeply=False),
+    operators.make_set: _set,
+    operators.unpack: _for_each_case(operators.unpack, "unpacked"),
     builtins.OPEN_SUM: _sum,
     **{
         builtins.FUNCTIONS[name]: handler
@@ -458,9 +459,7 @@ _HANDLERS: dict[Operation, Callable[..., Any]] = {
         for name in names.split()
     },
     **{
-        builtins.FUNCTIONS[name]: _for_each_case(
-            builtins.FUNCTIONS[name], f"passed to `{name}`", deeply=False
-        )
+        builtins.FUNCTIONS[name]: _for_each_case(builtins.FUNCTIONS[name], f"passed to `{name}`")
         for name in ("range", "comb", "zip", "enumerate", "random", "load")
     },
 }

@@ -78,17 +78,24 @@ def whole(story: Story, value: Any, place: Syntax, use: str) -> Any:
     if type(value) is dict:
         keys, values = tuple(value), whole(story, tuple(value.values()), place, use)
         return lift(story, lambda *both: dict(zip(*both, strict=True)), [keys, values], dict, place)
-    if isinstance(value, tuple | LooseSet):
-        items = story.read_all(value.order if isinstance(value, LooseSet) else value)
-        return lift(
-            story, lambda *case: case, [whole(story, item, place, use) for item in items], tuple, place
-        )
+    if type(value) is LooseSet:
+        return set_of_values(story, place, *value.order)
+    if type(value) is tuple:
+        items = [whole(story, item, place, use) for item in story.read_all(value)]
+        return lift(story, lambda *case: case, items, tuple, place)
     value = reals.finite(story, operand(story, value, place), place, use)
     if type(value) is not CaseTable:
         return whole(story, settled(value), place, use)
     if value.outcomes.kinds.isdisjoint(_CONTAINERS) or not story.is_random(value.values):
         return value
     return choose(story, value, [whole(story, each, place, use) for each in value.values], place)
+
+
+def set_of_values(story: Story, place: Syntax, *items: Any) -> Any:
+    """The set of the items' values. Two that are equal in some cases are one member there."""
+    cases = [whole(story, item, place, "a member of a set") for item in story.read_all(items)]
+    unlisted = Syntax(place.start, place.end)  # In a set display, an equal member would be "listed twice".
+    return lift(story, lambda *case: operators.make_set(story.work, unlisted, case), cases, set, place)
 
 
 def without_tables(story: Story, value: Any, place: Syntax) -> Any:
