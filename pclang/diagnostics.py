@@ -1,10 +1,10 @@
 """What is wrong with a file, and where."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 from unicodedata import combining, east_asian_width
 
 
@@ -38,6 +38,8 @@ class Fix:
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error or a warning as users see it, with its file, lines and columns."""
+
     rule: str
     message: str
     path: str = "<circuit>"
@@ -49,6 +51,43 @@ class Diagnostic:
     witness: Mapping[str, bool | int | float | str] | None = None
     source: str | None = field(default=None, repr=False, compare=False)
     """The text of `path`, if that is not the file that was being read but, say, one that it imports."""
+
+
+class Place(Protocol):
+    """Anything that was written at `text[start:end]`."""
+
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+
+
+class Repair(NamedTuple):
+    """Becomes an unsafe `Fix`."""
+
+    title: str
+    replacements: Sequence[tuple[Place, str]]
+
+
+@dataclass
+class Mistake(Exception):
+    """An error as the code that finds it knows it. Whoever has the text turns it into a `Diagnostic`.
+
+    One that the evaluator raises with no `place` is at the expression that was being evaluated.
+    """
+
+    rule: str
+    message: str
+    place: Place | None = None
+    _: KW_ONLY
+    help: str | None = None
+    notes: Sequence[tuple[str, Place | None]] = ()
+    misspelt: tuple[str, Iterable[str]] | None = None
+    """A word, and those that it may have been meant for."""
+    repair: Repair | None = None
+    parameter: str | None = None
+    """For a leaf, the name of the parameter that is wrong."""
+    witness: Mapping[str, bool | int | float | str] | None = None
 
 
 _WIDTH = 100  # Of a source line as shown.

@@ -15,13 +15,13 @@ import numpy as np
 from pclang import files, formats, frontend
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats
+from pclang.diagnostics import Mistake
 from pclang.errors import PclangError
 from pclang.fitting.ties import numbers_of
 from pclang.formats.source import COMPRESSORS
 from pclang.frontend.assembly import HANDWRITTEN, TextOrigin
 from pclang.frontend.constants import with_constants
 from pclang.frontend.interpreter.imports import locate
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.printing.asserts import with_asserts_of
 from pclang.frontend.printing.printer import dumps
 from pclang.frontend.printing.saving import without_unused_arrays

@@ -10,9 +10,9 @@ import numpy as np
 from pclang.analysis.soundness import is_plainly_sound
 from pclang.circuit import LEAF, Graph, Origin, normalized
 from pclang.circuit.arrays import Ints
+from pclang.diagnostics import Mistake
 from pclang.frontend.checks import Checker, StoryChecker, report_absent
 from pclang.frontend.interpreter.statements import Outline
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.declarations import flattened
 from pclang.frontend.semantics.params import record_decisions
 from pclang.frontend.semantics.values import FAULT, Node, Var

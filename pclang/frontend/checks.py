@@ -17,7 +17,7 @@ from pclang.analysis import (
 from pclang.analysis.overlaps import Overlap, Unproved
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Ints
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax

@@ -1,40 +1,16 @@
-"""From what went wrong to a diagnostic, once for each place."""
+"""From each `Mistake` to a `Diagnostic`, once for each place."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
 
 from pclang import limits
-from pclang.circuit import Value
-from pclang.diagnostics import Diagnostic, Edit, Fix, Note, nearest
+from pclang.diagnostics import Diagnostic, Edit, Fix, Mistake, Note, Place, Repair, nearest
 from pclang.syntax import Source, tree
 from pclang.syntax.literals import quote, spell_name
 from pclang.syntax.tree import Syntax
 
 _GUESSED_REPORTS = 50
 _GUESSED_AMONG = 2_000
-
-
-class Repair(NamedTuple):
-    title: str
-    replacements: Sequence[tuple[Syntax, str]]
-
-
-@dataclass
-class Mistake(Exception):
-    """With no `place`, it is at the expression that was being evaluated."""
-
-    rule: str
-    message: str
-    place: Syntax | None = None
-    _: KW_ONLY
-    help: str | None = None
-    notes: Sequence[tuple[str, Syntax | None]] = ()
-    misspelt: tuple[str, Iterable[str]] | None = None
-    """A word, and those that it may have been meant for."""
-    repair: Repair | None = None
-    witness: Mapping[str, Value] | None = None
 
 
 class Exhausted(Mistake):
@@ -45,7 +21,7 @@ class Postponed(Exception):
     """A definition cannot be judged yet, or on its own. Whatever uses it will evaluate it again."""
 
 
-def wrap_in_normalize(place: Syntax) -> Repair:
+def wrap_in_normalize(place: Place) -> Repair:
     before, after = Syntax(place.start, place.start), Syntax(place.end, place.end)
     return Repair("wrap in `normalize`", [(before, "normalize("), (after, ")")])
 
@@ -77,12 +53,12 @@ class Reporter:
         """A `base` for the text of one more file."""
         return len(self._sources) * 2 * limits.FILE_SIZE
 
-    def source_of(self, place: Syntax) -> Source:
+    def source_of(self, place: Place) -> Source:
         if len(self._sources) == 1:
             return self.source
         return self._sources[max(base for base in self._sources if base <= place.start)]
 
-    def is_new(self, rule: str, place: Syntax) -> bool:
+    def is_new(self, rule: str, place: Place) -> bool:
         return (rule, place.start, place.end) not in self._seen and len(self._seen) < self._room
 
     def report(self, mistake: Mistake) -> None:
@@ -113,12 +89,12 @@ class Reporter:
             )
         )
 
-    def _note(self, source: Source, message: str, place: Syntax | None) -> Note:
+    def _note(self, source: Source, message: str, place: Place | None) -> Note:
         if place is None or (other := self.source_of(place)) is source:
             return Note(message, source.span(place) if place else None)
         return Note(f"{message} ({other.path}:{other.span(place).line})")
 
-    def _suggest(self, mistake: Mistake, place: Syntax, word: str, choices: Iterable[str]) -> None:
+    def _suggest(self, mistake: Mistake, place: Place, word: str, choices: Iterable[str]) -> None:
         is_name = mistake.rule == "undefined-name"
         if is_name and quote(word) in self.source_of(place).text:  # A state, without its quotes.
             meant = quote(word)

@@ -11,7 +11,7 @@ import numpy as np
 from pclang import limits
 from pclang.circuit import Graph, normalized
 from pclang.circuit.arrays import Ints, select_segments
-from pclang.diagnostics import Diagnostic, Note, Span
+from pclang.diagnostics import Diagnostic, Mistake, Note, Span
 from pclang.errors import CircuitError, PclangError
 from pclang.files import StrPath
 from pclang.frontend.assembly import Assembly
@@ -21,7 +21,7 @@ from pclang.frontend.interpreter.evaluator import Evaluator
 from pclang.frontend.interpreter.imports import ImportedFile, locate
 from pclang.frontend.interpreter.machine import Machine, Unanswerable
 from pclang.frontend.interpreter.statements import Outline, outline
-from pclang.frontend.mistakes import Mistake, Postponed, Reporter
+from pclang.frontend.mistakes import Postponed, Reporter
 from pclang.frontend.semantics.declarations import flattened
 from pclang.frontend.semantics.values import Node, Var
 from pclang.frontend.semantics.workspace import Workspace

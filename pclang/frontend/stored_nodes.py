@@ -14,7 +14,7 @@ from pclang.circuit import LEAF, PRODUCT, SUM, Graph, Variable
 from pclang.circuit.arrays import starts_of
 from pclang.circuit.families import FAMILIES, Family
 from pclang.circuit.joint_leaves import joint_leaves
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 
 _INNER_KINDS = {"product": PRODUCT, "sum": SUM}
 

@@ -1,6 +1,7 @@
 """Text in, diagnostics or repaired text out."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from pclang.diagnostics import Diagnostic
@@ -11,7 +12,7 @@ from pclang.frontend import Program
 from pclang.garbage import without_collection
 from pclang.lint import fixes
 from pclang.lint.config import Config
-from pclang.lint.registry import RULES, Finding
+from pclang.lint.registry import RULES
 from pclang.lint.suppressions import INVALID, UNUSED, Suppressions
 from pclang.syntax import Source
 from pclang.syntax.formatter import format_text
@@ -46,16 +47,14 @@ def check_program(program: Program, config: Config) -> list[Diagnostic]:
     diagnostics = list(program.diagnostics)
     invalid = list(suppressions.invalid())
 
-    def report(rule: str, findings: Iterable[Finding]) -> None:
-        for span, message, help, notes, fix in findings if rule in config.warnings else ():
-            if invalid:
-                fix = None  # It could remove the very thing that a misspelt suppression is there to keep.
-            diagnostics.append(
-                Diagnostic(rule, message, program.source.path, span, "warning", notes, help, fix)
-            )
+    def report(rule: str, findings: Iterable[Diagnostic]) -> None:
+        for found in findings if rule in config.warnings else ():
+            # A fix could remove the very thing that a misspelt suppression is there to keep.
+            fix = None if invalid else found.fix
+            diagnostics.append(replace(found, rule=rule, path=program.source.path, fix=fix))
 
     for rule, check in checks.items():
-        report(rule, (found for found in check(program) if not suppressions.silence(rule, found.span)))
+        report(rule, (found for found in check(program) if not suppressions.silence(rule, found)))
     report(INVALID, invalid)
     if program.circuit is not None:  # Errors keep the rules from running.
         report(UNUSED, suppressions.unused(checks))

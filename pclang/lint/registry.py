@@ -3,23 +3,22 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
-from pclang.diagnostics import Fix, Note, Span, nearest
+from pclang.diagnostics import Diagnostic, Fix, Note, Span, nearest
 
 if TYPE_CHECKING:
     from pclang.frontend import Program
 
 
-class Finding(NamedTuple):
-    span: Span
-    message: str
-    help: str | None = None
-    notes: tuple[Note, ...] = ()
-    fix: Fix | None = None
+def finding(
+    span: Span, message: str, help: str | None = None, notes: tuple[Note, ...] = (), fix: Fix | None = None
+) -> Diagnostic:
+    """A warning. The linter fills in its rule and its path."""
+    return Diagnostic("", message, span=span, severity="warning", notes=notes, help=help, fix=fix)
 
 
-Check = Callable[["Program"], Iterator[Finding]]
+Check = Callable[["Program"], Iterator[Diagnostic]]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from pclang.diagnostics import Fix, Span
+from pclang.diagnostics import Diagnostic, Fix, Span
 from pclang.lint.fixes import replacement, tidy_deletion
-from pclang.lint.registry import RULES, Finding, document, unknown
+from pclang.lint.registry import RULES, document, finding, unknown
 from pclang.syntax import tree
 
 UNUSED = "unused-suppression"
@@ -116,35 +116,36 @@ class Suppressions:
         last_line, _ = self._source.position(self._statements[previous].end)
         return previous + (self._source.position(comment.start)[0] > last_line)
 
-    def silence(self, rule: str, span: Span) -> bool:
+    def silence(self, rule: str, found: Diagnostic) -> bool:
         """Whether a comment silences this warning. If so, that comment has now been used."""
-        statement = self._statement_at(self._source.offset(span.line, span.column))
+        assert found.span is not None
+        statement = self._statement_at(self._source.offset(*found.span[:2]))
         directive = self._covering.get((None, rule)) or self._covering.get((statement, rule))
         if directive:
             directive.used.add(rule)
         return directive is not None
 
-    def invalid(self) -> Iterator[Finding]:
+    def invalid(self) -> Iterator[Diagnostic]:
         for place in self._malformed:
             advice = "write `# pclang: ignore[RULE]`, or `# pclang: ignore-file[RULE]`"
-            yield Finding(self._source.span(place), "this suppression is not understood", advice)
+            yield finding(self._source.span(place), "this suppression is not understood", advice)
         for directive in self._directives:
             for rule in directive.rules:
                 if rule not in RULES:
-                    yield Finding(self._span(directive), unknown("rule", rule, RULES))
+                    yield finding(self._span(directive), unknown("rule", rule, RULES))
                 elif RULES[rule].severity == "error":
-                    yield Finding(self._span(directive), f"`{rule}` is an error, and cannot be suppressed")
+                    yield finding(self._span(directive), f"`{rule}` is an error, and cannot be suppressed")
                 elif rule in (UNUSED, INVALID):
-                    yield Finding(self._span(directive), f"`{rule}` can be switched off only in the settings")
+                    yield finding(self._span(directive), f"`{rule}` can be switched off only in the settings")
 
-    def unused(self, ran: Collection[str]) -> Iterator[Finding]:
+    def unused(self, ran: Collection[str]) -> Iterator[Diagnostic]:
         """Call this last. `ran` holds the rules that have had their chance."""
         for directive in self._directives:
             if idle := [rule for rule in directive.rules if rule in ran and rule not in directive.used]:
                 names = " or ".join(f"`{rule}`" for rule in idle)
                 kept = [rule for rule in directive.rules if rule not in idle]
                 fix = self._narrowed(directive, kept)
-                yield Finding(self._span(directive), f"there is no {names} here to suppress", fix=fix)
+                yield finding(self._span(directive), f"there is no {names} here to suppress", fix=fix)
 
     def _span(self, directive: _Directive) -> Span:
         return self._source.span(tree.Syntax(directive.start, directive.match.end("rules") + 1))

@@ -9,6 +9,7 @@ from lsprotocol.types import CompletionItemKind as Kind
 
 from pclang.circuit import Domain
 from pclang.circuit.families import Family
+from pclang.diagnostics import Mistake
 from pclang.frontend import Program
 from pclang.frontend.interpreter.definitions import Definition
 from pclang.frontend.semantics import builtins, leaves
@@ -110,7 +111,7 @@ def _domain_awaiting_a_value(program: Program, words: list[str]) -> Domain | Non
     while subject[-1:] == ["]"]:
         subject = subject[: _opening(subject[:-1])]
     name = subject[-1] if subject else ""
-    with suppress(literals.BadLiteral):
+    with suppress(Mistake):
         name = literals.unquote(name) if name.startswith("`") else name
     definition = program.definitions.get(name)
     value = definition.results.get(()) if definition else None

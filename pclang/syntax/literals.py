@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 
 from pclang import limits
+from pclang.diagnostics import Mistake
 
 STATEMENT_KEYWORDS = ("var", "let", "param", "circuit", "deterministic", "structured", "import", "assert")
 RESERVED = frozenset((*STATEMENT_KEYWORDS, "if", "else", "for", "in", "and", "or", "not", "true", "false"))
@@ -16,11 +17,6 @@ _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"} | {sign: sign
 _ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", "\\": r"\\"}
 
 
-class BadLiteral(Exception):
-    def __init__(self, rule: str, message: str, help: str | None = None) -> None:
-        self.rule, self.message, self.help = rule, message, help
-
-
 def read_number(text: str) -> int | float:
     if "." in text or "e" in text or "E" in text:
         number = float(text)
@@ -28,7 +24,7 @@ def read_number(text: str) -> int | float:
             return number
     elif len(text) <= limits.DIGITS:
         return int(text)
-    raise BadLiteral("limit-exceeded", "this number is too large", "infinity is written `inf`")
+    raise Mistake("limit-exceeded", "this number is too large", help="infinity is written `inf`")
 
 
 def read_numbers(text: str) -> tuple[int | float, ...] | None:
@@ -48,7 +44,7 @@ def unquote(text: str) -> str:
     try:
         return units.decode("utf-16")
     except UnicodeDecodeError:
-        raise BadLiteral("syntax-error", "an escape here is half of a surrogate pair") from None
+        raise Mistake("syntax-error", "an escape here is half of a surrogate pair") from None
 
 
 def _unescape(escape: re.Match[str]) -> str:
@@ -56,7 +52,7 @@ def _unescape(escape: re.Match[str]) -> str:
     if len(code) > 1:
         return chr(int(code[1:], 16))
     if code not in _ESCAPED:
-        raise BadLiteral("syntax-error", f"`\\{code}` is not an escape", "a backslash is written `\\\\`")
+        raise Mistake("syntax-error", f"`\\{code}` is not an escape", help="a backslash is written `\\\\`")
     return _ESCAPED[code]
 
 

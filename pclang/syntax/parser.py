@@ -8,13 +8,13 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from pclang import limits
-from pclang.diagnostics import Diagnostic
+from pclang.diagnostics import Diagnostic, Mistake
 from pclang.errors import CircuitError
 from pclang.garbage import without_collection
 from pclang.syntax import tree
 from pclang.syntax.building import BUILDERS
 from pclang.syntax.lexer import Token, Tokenizer
-from pclang.syntax.literals import STATEMENT_KEYWORDS, BadLiteral, unquote
+from pclang.syntax.literals import STATEMENT_KEYWORDS, unquote
 from pclang.syntax.messages import unexpected
 from pclang.syntax.source import Source
 from pclang.syntax.table import END, PASS_THROUGH, ParseTable, load_table
@@ -208,7 +208,7 @@ class _Run:
                     else:
                         parts = len(values) - valued
                         values[parts:] = [build(starts[-1], last_end, *values[parts:])]
-                except BadLiteral as bad:
+                except Mistake as bad:
                     raise self._bad_literal(bad, starts[-1], last_end) from None
                 if made is _STATEMENT:
                     self._accept(values[-1], height)
@@ -250,7 +250,7 @@ class _Run:
         message = f"expressions are nested more than {limits.NESTING} deep"
         return _Stuck(self.refusal(message, start, end, "name the inner parts with `let`"), end)
 
-    def _bad_literal(self, bad: BadLiteral, start: int, end: int) -> _Stuck:
+    def _bad_literal(self, bad: Mistake, start: int, end: int) -> _Stuck:
         span = self.source.span(tree.Syntax(start, end))
         return _Stuck(Diagnostic(bad.rule, bad.message, self.source.path, span, help=bad.help), end)
 
@@ -294,7 +294,7 @@ class _Run:
             skipped.append(token)
         names = set()
         for kind, word, _, _ in skipped:
-            with suppress(BadLiteral):
+            with suppress(Mistake):
                 if kind in ("NAME", "QUOTED_NAME") or word in STATEMENT_KEYWORDS:
                     names.add(unquote(word) if kind == "QUOTED_NAME" else word)
             if kind == "UNCLOSED":

@@ -4,9 +4,8 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
-from pclang.diagnostics import Diagnostic, Span
+from pclang.diagnostics import Diagnostic, Place, Span
 from pclang.errors import CircuitError
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -16,15 +15,6 @@ _BINARY_STARTS = {
     b"\xfd7zXZ": "this is an xz file: unpack it first",
     b"PK\x03\x04": "this is a zip file, such as an .npz, and not a model's text",
 }
-
-
-class Place(Protocol):
-    """Anything that was written at `text[start:end]`."""
-
-    @property
-    def start(self) -> int: ...
-    @property
-    def end(self) -> int: ...
 
 
 class Source:

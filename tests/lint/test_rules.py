@@ -50,9 +50,7 @@ def test_documented_examples(name, tmp_path, monkeypatch):
 
 
 def test_every_rule_that_the_front_end_names_is_registered():
-    pattern = (
-        r'(?:Mistake|Exhausted|Diagnostic|BadLiteral|Problem)\(\s*"([a-z-]+)"|rule: ClassVar\[str\] = "(.+)"'
-    )
+    pattern = r'(?:Mistake|Exhausted|Diagnostic)\(\s*"([a-z-]+)"|rule: ClassVar\[str\] = "(.+)"'
     files = [
         path
         for part in ("syntax", "frontend", "analysis", "circuit")

@@ -10,11 +10,12 @@ import numpy as np
 from pclang.circuit.arrays import Bools, Floats, Ints, select_segments
 from pclang.circuit.families.estimation import Bins, Moments, Role
 from pclang.circuit.families.formula import Constants, Lanes, Math
-from pclang.circuit.families.parameters import Parameter, Problem, spell
+from pclang.circuit.families.parameters import Parameter, invalid_parameter, spell
 from pclang.circuit.families.shortcuts import Shortcut
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 
-__all__ = ["Arguments", "Family", "Leaves", "Parameter", "Problem"]
+__all__ = ["Arguments", "Family", "Leaves", "Parameter"]
 
 Arguments = Mapping[str, float | Sequence[float]]
 
@@ -85,7 +86,7 @@ class Family(ABC):
         pairs = zip(self.parameters, numbers, strict=True)
         return {parameter.name: float(number) for parameter, number in pairs if number != parameter.default}
 
-    def problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         """Why these arguments, which have the right names and shapes, make no distribution on `domain`."""
         found = []
         for parameter in self.parameters:
@@ -98,10 +99,10 @@ class Family(ABC):
             bound: Any = arguments.get(name, 0)
             if math.isfinite(bound) and bound % 1:
                 message = f"`{name}` must be a whole number on `{domain}`, but it is {spell(bound)}"
-                found.append(Problem("invalid-parameter", name, message))
+                found.append(invalid_parameter(name, message))
         return found or self.joint_problems(domain, arguments)
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         """The problems that are left when each number is in its own range."""
         return []
 
@@ -132,13 +133,13 @@ class Family(ABC):
     def jointly_valid(self, domain: Domain, *columns: Any) -> Any:
         return True
 
-    def _mismatch(self, domain: Domain) -> Problem:
+    def _mismatch(self, domain: Domain) -> Mistake:
         spelled = str(domain)
         spelled = spelled if len(spelled) <= 60 else f"{spelled[:56]} …}}"
         message = f"`{self.name}` needs {self.domain_words}, but this one is `{spelled}`"
         usual = {"bool": "Bernoulli", "count": "Poisson"}.get(domain.kind)
         usual = usual or ("Categorical" if domain.is_finite else "Normal")
-        return Problem("domain-mismatch", None, message, f"use a family that fits it, such as `{usual}`")
+        return Mistake("domain-mismatch", message, help=f"use a family that fits it, such as `{usual}`")
 
     def specialized(self, leaves: Leaves) -> "Family":
         """This family, or a twin with the same constants and cheaper formulas that serves all of `leaves`."""

@@ -15,12 +15,13 @@ from pclang.circuit.families.base import Arguments, Family, Leaves
 from pclang.circuit.families.estimation import Moments
 from pclang.circuit.families.formula import Constants, Lanes, Math
 from pclang.circuit.families.host import NUMPY, quiet
-from pclang.circuit.families.parameters import Problem, order_problem, spell
+from pclang.circuit.families.parameters import invalid_parameter, order_problem, spell
 from pclang.circuit.families.smooth import DEEPEST_CUT
 from pclang.circuit.families.special.elementary import ceiling, clip, log_add
 from pclang.circuit.families.special.incomplete import LOWER, UPPER
 from pclang.circuit.families.tails import NARROW, Tail, between_tails, log_average
 from pclang.circuit.variables import COUNT, Domain
+from pclang.diagnostics import Mistake
 
 
 class Counts(NamedTuple):
@@ -123,7 +124,7 @@ class Counting(Family):
             enough[cut] = (self._log_pmf_anywhere(NUMPY, nearest, part) > -DEEPEST_CUT) & (nearest < 2.0**52)
         return enough
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         is_bounded = "low" in arguments or "high" in arguments
         if not is_bounded and not domain.is_finite:
             return []
@@ -135,7 +136,7 @@ class Counting(Family):
             name = "low" if low > (leaf.start + self._mode(leaf)).item() else "high"
             kept = "no count whose probability is above exp(-10000)" if first < stop else "no count"
             message = f"`{name}={spell(low if name == 'low' else high)}` leaves this `{self.name}` {kept}"
-            return [Problem("invalid-parameter", name, message, "it keeps the counts in [low, high)")]
+            return [invalid_parameter(name, message, "it keeps the counts in [low, high)")]
         least, end = (leaf.start + first).item(), (leaf.start + stop).item()
         if (gap := _first_gap(domain, least)) >= end:
             return []
@@ -146,7 +147,7 @@ class Counting(Family):
         bound = f"high={gap:.0f}" if gap > least else "low="
         declared = f"`range({end:.0f})` or `count`" if end < math.inf else "`count`"
         hint = f"declare it as {declared}, or truncate the leaf with `{bound}`"
-        return [Problem("domain-mismatch", "n" if end < math.inf else None, message, hint)]
+        return [Mistake("domain-mismatch", message, parameter="n" if end < math.inf else None, help=hint)]
 
     def jointly_valid(self, domain: Domain, *columns: Any) -> Any:
         leaf, first, stop = self._window(*columns)

@@ -11,12 +11,22 @@ from pclang.circuit.families.counting import Counting, Counts, load
 from pclang.circuit.families.estimation import Moments, Role
 from pclang.circuit.families.formula import Constants, Lanes, Math
 from pclang.circuit.families.host import NUMPY, quiet
-from pclang.circuit.families.parameters import HIGH, LOW, PROBABILITY, START, Parameter, Problem, Range, spell
+from pclang.circuit.families.parameters import (
+    HIGH,
+    LOW,
+    PROBABILITY,
+    START,
+    Parameter,
+    Range,
+    invalid_parameter,
+    spell,
+)
 from pclang.circuit.families.special.elementary import clip, log_complement
 from pclang.circuit.families.special.incomplete import beta_tail_factor, gamma_tail_factor
 from pclang.circuit.families.special.saddle import log_beta_kernel, log_gamma_kernel
 from pclang.circuit.families.tails import Tail
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 
 _LARGEST_MEAN = 1e12
 _SUCCESS = Parameter("p", allowed=Range(1 / _LARGEST_MEAN, 1))
@@ -117,11 +127,11 @@ class NegativeBinomial(Counting):
     )
     roles: tuple[Role | None, ...] = ("positive", "fraction")
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         if self._has_small_mean(*self.pack(arguments)):
             return super().joint_problems(domain, arguments)
         message = f"the mean, `n * (1 - p) / p`, must be at most {spell(_LARGEST_MEAN)}"
-        return [Problem("invalid-parameter", "p", message, "use a `real` variable for numbers this large")]
+        return [invalid_parameter("p", message, "use a `real` variable for numbers this large")]
 
     def jointly_valid(self, domain: Domain, *columns: Any) -> Any:
         return self._has_small_mean(*columns) & super().jointly_valid(domain, *columns)

@@ -15,12 +15,13 @@ from pclang.circuit.families.lookup import last_at_most, running_totals, sum_bet
 from pclang.circuit.families.parameters import (
     PROBABILITY,
     Parameter,
-    Problem,
     adds_up,
+    invalid_parameter,
     probability_problems,
     spell,
 )
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 
 
 class Indicator(Family):
@@ -30,7 +31,7 @@ class Indicator(Family):
     domain_kinds = ("bool", "labels", "integers", "count", "integer", "real")
     domain_words = "a variable"
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         cell: Any = arguments["value"]
         if domain.kind in ("bool", "labels"):
             fits = 0 <= cell < len(domain.states) and cell % 1 == 0
@@ -38,7 +39,9 @@ class Indicator(Family):
             fits = domain.cell(cell) is not None
         if fits:
             return []
-        return [Problem("domain-mismatch", "value", f"{spell(cell)} is not a value of this variable")]
+        return [
+            Mistake("domain-mismatch", f"{spell(cell)} is not a value of this variable", parameter="value")
+        ]
 
     def jointly_valid(self, domain: Domain, *columns: Any) -> Any:
         (cell,) = columns
@@ -149,7 +152,7 @@ class Categorical(Listed):
     def unpack(self, numbers: Sequence[float]) -> dict[str, float | list[float]]:
         return {"p": [float(number) for number in numbers]}
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         p: Any = arguments["p"]
         if len(p) == len(domain.states):
             return probability_problems(p)
@@ -157,7 +160,7 @@ class Categorical(Listed):
             f"`p` needs one item for each state, which makes {len(domain.states):,}, but it has {len(p):,}"
         )
         hint = "list them in the domain's order, or write a map from state to probability"
-        return [Problem("invalid-parameter", "p", message, hint)]
+        return [invalid_parameter("p", message, hint)]
 
     def valid_rows(self, domain: Domain, table: Floats) -> Bools:
         fits = table.shape[1] == len(domain.states)

@@ -18,14 +18,15 @@ from pclang.circuit.families.parameters import (
     LOCATION,
     LOW,
     Parameter,
-    Problem,
     adds_up,
+    invalid_parameter,
     order_problem,
     probability_problems,
     spell,
 )
 from pclang.circuit.families.special.elementary import clip, log_add
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 
 
 class Uniform(Family):
@@ -37,10 +38,10 @@ class Uniform(Family):
     domain_kinds = ("real", "integer", "count")
     domain_words = "a `real`, `integer` or `count` variable"
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         low, high = self.pack(arguments)
         if low < 0 and domain.kind == "count":
-            return [Problem("invalid-parameter", "low", f"a count starts at 0, but `low` is {spell(low)}")]
+            return [invalid_parameter("low", f"a count starts at 0, but `low` is {spell(low)}")]
         return [] if low < high else [order_problem(low, high)]
 
     def jointly_valid(self, domain: Domain, *columns: Any) -> Any:
@@ -129,7 +130,7 @@ class Histogram(Family):
         bounds = zip((LOW, HIGH), numbers[-2:], strict=True)
         return {"edges": edges, "p": p} | {end.name: float(at) for end, at in bounds if at != end.default}
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         edges: Any = arguments["edges"]
         p: Any = arguments["p"]
         if found := self._edge_problems(edges):
@@ -138,7 +139,7 @@ class Histogram(Family):
             message = (
                 f"`p` needs one item for each bin, which makes {len(edges) - 1:,}, but it has {len(p):,}"
             )
-            return [Problem("invalid-parameter", "p", message, "there is one bin fewer than there are edges")]
+            return [invalid_parameter("p", message, "there is one bin fewer than there are edges")]
         if (found := probability_problems(p)) or ("low" not in arguments and "high" not in arguments):
             return found
         numbers = self.pack(arguments)
@@ -148,19 +149,19 @@ class Histogram(Family):
         if self.support(domain, numbers):
             return []
         message = f"no bin has any mass from {spell(low)} to {spell(high)}"
-        return [Problem("invalid-parameter", "low" if "low" in arguments else "high", message)]
+        return [invalid_parameter("low" if "low" in arguments else "high", message)]
 
-    def _edge_problems(self, edges: Sequence[float]) -> list[Problem]:
+    def _edge_problems(self, edges: Sequence[float]) -> list[Mistake]:
         if len(edges) < 2:
-            return [Problem("invalid-parameter", "edges", "`edges` needs two numbers or more")]
+            return [invalid_parameter("edges", "`edges` needs two numbers or more")]
         for edge in (edges[0], edges[-1]):
             if not LOCATION.holds(edge):
                 message = f"each of `edges` must be {LOCATION.requirement(edge)}, but one is {spell(edge)}"
-                return [Problem("invalid-parameter", "edges", message)]
+                return [invalid_parameter("edges", message)]
         for left, right in itertools.pairwise(edges):
             if not left < right:
                 message = f"`edges` must rise, but {spell(right)} follows {spell(left)}"
-                return [Problem("invalid-parameter", "edges", message)]
+                return [invalid_parameter("edges", message)]
         return []
 
     def valid_rows(self, domain: Domain, table: Floats) -> Bools:

@@ -9,7 +9,16 @@ from pclang.circuit.arrays import Floats
 from pclang.circuit.families.base import Arguments, Leaves
 from pclang.circuit.families.formula import Lanes, Math
 from pclang.circuit.families.host import NUMPY
-from pclang.circuit.families.parameters import HIGH, LOCATION, LOW, SCALE, SHAPE, Parameter, Problem, Range
+from pclang.circuit.families.parameters import (
+    HIGH,
+    LOCATION,
+    LOW,
+    SCALE,
+    SHAPE,
+    Parameter,
+    Range,
+    invalid_parameter,
+)
 from pclang.circuit.families.shortcuts import LINE_AND_LOG, MOST_CANCELLED, Shortcut
 from pclang.circuit.families.smooth import Smooth
 from pclang.circuit.families.special.elementary import exp_excess, log_abs_expm1, log_ratio
@@ -18,6 +27,7 @@ from pclang.circuit.families.special.saddle import log_beta_top, log_gamma_top
 from pclang.circuit.families.tails import Tail
 from pclang.circuit.families.truncated import Ends
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 
 _NARROWEST = 1e-9
 """The least ratio of a `Beta`'s scale to its location, which leaves millions of floats between its ends."""
@@ -142,11 +152,11 @@ class Beta(Smooth[BetaShape]):
     bottom, first, top = 0.0, math.ulp(0.0), 1.0
     how_to_move = "to stretch a `Beta` over other values, give it a `loc` and a `scale`"
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         loc, scale = self.pack(arguments)[2:4]
         if scale < _NARROWEST * abs(loc):
             message = f"`scale` must be at least {_NARROWEST:g} times the size of `loc`"
-            return [Problem("invalid-parameter", "scale", message, "measure the variable from `loc`")]
+            return [invalid_parameter("scale", message, "measure the variable from `loc`")]
         return super().joint_problems(domain, arguments)
 
     def jointly_valid(self, domain: Domain, *columns: Any) -> Any:

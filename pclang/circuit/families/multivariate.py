@@ -14,9 +14,10 @@ import numpy as np
 from pclang import limits
 from pclang.circuit.arrays import Bools, Floats, Ints, gap_patterns
 from pclang.circuit.families.base import Family, Leaves
-from pclang.circuit.families.parameters import LOCATION, Parameter, Problem, spell
+from pclang.circuit.families.parameters import LOCATION, Parameter, invalid_parameter, spell
 from pclang.circuit.families.special.elementary import LOG_SQRT_2PI
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 from pclang.errors import NotTractable
 
 NAME = "MultivariateNormal"
@@ -63,15 +64,15 @@ class Coordinate(Family):
 COORDINATE = Coordinate()
 
 
-def joint_problems_of(size: int, mean: Any, cov: Any) -> list[Problem]:
+def joint_problems_of(size: int, mean: Any, cov: Any) -> list[Mistake]:
     """Why these arrays or lists make no distribution of `size` variables."""
 
-    def invalid(parameter: str, message: str, hint: str | None = None) -> list[Problem]:
-        return [Problem("invalid-parameter", parameter, message, hint)]
+    def invalid(parameter: str, message: str, hint: str | None = None) -> list[Mistake]:
+        return [invalid_parameter(parameter, message, hint)]
 
     if not 1 <= size <= limits.JOINT_VARIABLES:
         message = f"a `{NAME}` has from 1 to {limits.JOINT_VARIABLES:,} variables, but this has {size:,}"
-        return [Problem("limit-exceeded" if size else "invalid-parameter", None, message)]
+        return [Mistake("limit-exceeded" if size else "invalid-parameter", message)]
     if len(mean) != size:
         return invalid(
             "mean", f"`mean` needs one number for each of {size} variables, but it has {len(mean)}"

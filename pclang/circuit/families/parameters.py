@@ -3,13 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+from pclang.diagnostics import Mistake
 
-class Problem(NamedTuple):
-    rule: str
-    """"invalid-parameter", "domain-mismatch", "negative-weight" or "weights-not-normalized"."""
-    parameter: str | None
-    message: str
-    help: str | None = None
+
+def invalid_parameter(name: str, message: str, help: str | None = None) -> Mistake:
+    return Mistake("invalid-parameter", message, parameter=name, help=help)
 
 
 def spell(number: float) -> str:
@@ -45,10 +43,10 @@ class Parameter(NamedTuple):
     is_list: bool = False
     allowed: Range = Range()
 
-    def problem(self, number: float) -> Problem:
+    def problem(self, number: float) -> Mistake:
         """What is wrong with a number that is not allowed."""
         message = f"`{self.name}` must be {self.allowed.requirement(number)}, but it is {spell(number)}"
-        return Problem("invalid-parameter", self.name, message)
+        return invalid_parameter(self.name, message)
 
 
 # Past these bounds, double precision cannot give a log density to ten digits.
@@ -69,7 +67,7 @@ def adds_up(total: Any) -> Any:
     return abs(total - 1) <= TOTAL_TOLERANCE * (1 + 1e-9)
 
 
-def probability_problems(p: Any) -> list[Problem]:
+def probability_problems(p: Any) -> list[Mistake]:
     """Why the list `p` is no distribution."""
     total = sum(p)
     if adds_up(total) and min(p) >= 0:
@@ -77,11 +75,20 @@ def probability_problems(p: Any) -> list[Problem]:
     for position, number in enumerate(p):
         if not 0 <= number < math.inf:
             rule, demand = ("negative-weight", "0 or more") if number < 0 else ("invalid-parameter", "finite")
-            return [Problem(rule, "p", f"`p[{position}]` must be {demand}, but it is {spell(number)}")]
+            return [
+                Mistake(rule, f"`p[{position}]` must be {demand}, but it is {spell(number)}", parameter="p")
+            ]
     hint = "write `p=normalize([…])` to scale them" if total > 0 else None
-    return [Problem("weights-not-normalized", "p", f"the items of `p` add up to {total:.9g}, not 1", hint)]
+    return [
+        Mistake(
+            "weights-not-normalized",
+            f"the items of `p` add up to {total:.9g}, not 1",
+            parameter="p",
+            help=hint,
+        )
+    ]
 
 
-def order_problem(low: float, high: float) -> Problem:
+def order_problem(low: float, high: float) -> Mistake:
     message = f"`low` must be less than `high`, but they are {spell(low)} and {spell(high)}"
-    return Problem("invalid-parameter", "high", message)
+    return invalid_parameter("high", message)

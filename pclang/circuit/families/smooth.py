@@ -17,12 +17,13 @@ from pclang.circuit.families import quadrature
 from pclang.circuit.families.base import Leaves
 from pclang.circuit.families.formula import Constants, Lanes, Math
 from pclang.circuit.families.host import NUMPY, quiet
-from pclang.circuit.families.parameters import Problem
+from pclang.circuit.families.parameters import invalid_parameter
 from pclang.circuit.families.special.elementary import clip, log_add
 from pclang.circuit.families.special.incomplete import LOWER, UPPER
 from pclang.circuit.families.tails import NARROW, Tail, between_tails, log_average
 from pclang.circuit.families.truncated import Ends, Truncatable
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 
 DEEPEST_CUT = 10_000
 """A truncated density is a quotient. It has ten digits only while each part's log is above minus this."""
@@ -131,14 +132,14 @@ class Smooth(Truncatable, Generic[Shape]):
         nearest = np.clip(self.centre(*parameters), low, high)
         return 0.0 - self.kernel_change(NUMPY, np.zeros(()), self.coordinate(NUMPY, nearest, shape), shape)
 
-    def truncation_problems(self, parameters: Sequence[float], low: float, high: float) -> list[Problem]:
+    def truncation_problems(self, parameters: Sequence[float], low: float, high: float) -> list[Mistake]:
         centre = self.centre(*parameters)
         if low <= centre <= high or self._depth(parameters, low, high) <= DEEPEST_CUT:
             return []
         name = "low" if low > centre else "high"
         message = f"`{name}` keeps only a tail whose density is below exp(-{DEEPEST_CUT}) times the centre's"
         hint = "check its units; so far out, an `Exponential` with `low=` has almost the same shape"
-        return [Problem("invalid-parameter", name, message, hint if name == "low" else "check its units")]
+        return [invalid_parameter(name, message, hint if name == "low" else "check its units")]
 
     def jointly_valid(self, domain: Domain, *columns: Any) -> Any:
         *parameters, low, high = columns

@@ -11,8 +11,9 @@ import numpy as np
 
 from pclang.circuit.arrays import Bools, Floats
 from pclang.circuit.families.base import Arguments, Family, Leaves
-from pclang.circuit.families.parameters import Problem, order_problem, spell
+from pclang.circuit.families.parameters import invalid_parameter, order_problem, spell
 from pclang.circuit.variables import Domain
+from pclang.diagnostics import Mistake
 
 
 class Ends(NamedTuple):
@@ -69,7 +70,7 @@ class Truncatable(Family):
         _, first, top = self.ends(*parameters)
         return [(float(max(low, first)), math.nextafter(min(high, top), -math.inf))]
 
-    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Problem]:
+    def joint_problems(self, domain: Domain, arguments: Arguments) -> list[Mistake]:
         if "low" not in arguments and "high" not in arguments:
             return []
         *parameters, low, high = self.pack(arguments)
@@ -80,10 +81,10 @@ class Truncatable(Family):
             name, bound = ("low", low) if low >= top else ("high", high)
             ends = f"{spell(bottom)} and {spell(top)}"
             message = f"`{name}={spell(bound)}` leaves nothing: this `{self.name}` lies between {ends}"
-            return [Problem("invalid-parameter", name, message, self.how_to_move)]
+            return [invalid_parameter(name, message, self.how_to_move)]
         return self.truncation_problems(parameters, low, high)
 
-    def truncation_problems(self, parameters: Sequence[float], low: float, high: float) -> list[Problem]:
+    def truncation_problems(self, parameters: Sequence[float], low: float, high: float) -> list[Mistake]:
         """The problems of a truncation that keeps something."""
         return []
 

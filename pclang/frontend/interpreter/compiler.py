@@ -7,13 +7,14 @@ from itertools import chain, groupby
 from typing import Any
 
 from pclang.circuit.families import multivariate
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter import instructions as op
 from pclang.frontend.interpreter import lookup, signatures
 from pclang.frontend.interpreter.definitions import Code, Definition, Names, Use
 from pclang.frontend.interpreter.flow import COLLECTORS, FlowCompiler
 from pclang.frontend.interpreter.imports import Part
 from pclang.frontend.interpreter.plain_leaves import leaf_runs
-from pclang.frontend.mistakes import Mistake, Reporter
+from pclang.frontend.mistakes import Reporter
 from pclang.frontend.semantics import (
     builtins,
     declarations,

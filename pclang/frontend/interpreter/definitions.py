@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pclang.frontend.mistakes import Mistake, Reporter
+from pclang.diagnostics import Mistake
+from pclang.frontend.mistakes import Reporter
 from pclang.frontend.semantics.values import show
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax

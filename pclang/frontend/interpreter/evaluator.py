@@ -6,11 +6,12 @@ from typing import Any
 
 from pclang import limits
 from pclang.circuit import Graph
+from pclang.diagnostics import Mistake
 from pclang.errors import CircuitError
 from pclang.frontend.interpreter.compiler import Compiler
 from pclang.frontend.interpreter.definitions import Definition, Names
 from pclang.frontend.interpreter.machine import Machine
-from pclang.frontend.mistakes import Mistake, Reporter
+from pclang.frontend.mistakes import Reporter
 from pclang.frontend.semantics.declarations import by_name
 from pclang.frontend.semantics.params import present
 from pclang.frontend.semantics.values import Var

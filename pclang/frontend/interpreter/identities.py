@@ -5,7 +5,7 @@ from typing import Any
 
 from pclang import limits
 from pclang.circuit import Domain
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.values import SCALAR, LooseSet, Node, Var, members
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pclang.circuit import Graph
+from pclang.diagnostics import Mistake
 from pclang.files import note_read
 from pclang.frontend.interpreter.definitions import Names
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.declarations import agree, by_name, flattened
 from pclang.frontend.semantics.values import FAULT, Node, Var, describe, show
 from pclang.frontend.semantics.workspace import Workspace

@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterable, Mapping
 from itertools import chain, pairwise
 
+from pclang.diagnostics import Mistake, Repair
 from pclang.frontend.interpreter.definitions import Definition, Names
-from pclang.frontend.mistakes import Mistake, Repair
 from pclang.frontend.semantics import builtins, leaves
 from pclang.frontend.semantics.values import Var
 from pclang.syntax import tree

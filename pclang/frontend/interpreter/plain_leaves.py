@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any
 
 from pclang.circuit.families import multivariate
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter.signatures import leaf_maker
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics import operators
 from pclang.frontend.semantics.leaves import FAMILIES, LeafMaker
 from pclang.frontend.semantics.nodes import plain_product

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter.definitions import Code, Definition, Invocation
 from pclang.frontend.interpreter.guards import Guard
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories.values import CaseTable, Failure, Maybe
 

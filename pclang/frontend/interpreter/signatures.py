@@ -4,7 +4,8 @@ from functools import cache
 
 from pclang.circuit.families import Family
 from pclang.circuit.families.multivariate import COORDINATE
-from pclang.frontend.mistakes import Mistake, Repair, closest
+from pclang.diagnostics import Mistake, Repair
+from pclang.frontend.mistakes import closest
 from pclang.frontend.semantics.leaves import FAMILIES, LeafMaker
 from pclang.syntax import tree
 

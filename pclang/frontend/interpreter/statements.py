@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter import instructions as op
 from pclang.frontend.interpreter.compiler import Compiler
 from pclang.frontend.interpreter.definitions import Definition, Names, duplicate
 from pclang.frontend.interpreter.imports import ImportedFile, Part
-from pclang.frontend.mistakes import Mistake, Reporter
+from pclang.frontend.mistakes import Reporter
 from pclang.frontend.semantics import nodes
 from pclang.frontend.semantics.declarations import by_name, declare, share
 from pclang.frontend.semantics.params import declare_param

@@ -12,10 +12,9 @@ import numpy as np
 from pclang import knowledge
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats, Ints
-from pclang.diagnostics import Diagnostic, Note
+from pclang.diagnostics import Diagnostic, Mistake, Note
 from pclang.errors import CircuitError, DataError, PclangError
 from pclang.frontend.interpreter.evaluator import Answer, Context, Evaluator
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.leaves import not_a_value
 from pclang.frontend.semantics.numbers import too_large
 from pclang.frontend.semantics.underflow import LoggedFloat

@@ -8,8 +8,8 @@ from typing import IO, Any
 import numpy as np
 
 from pclang import limits
+from pclang.diagnostics import Mistake
 from pclang.files import note_read
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.values import Node, Var, show
 from pclang.frontend.semantics.workspace import Workspace, check_length
 from pclang.frontend.stored_nodes import from_arrays

@@ -11,7 +11,7 @@ from pclang import limits
 from pclang.circuit import NAMED_DOMAINS, Domain, Expression, Number, operations
 from pclang.circuit.clocks import EXAMPLES
 from pclang.circuit.operations import Operation
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import nodes, underflow
 from pclang.frontend.semantics.arrays import load, load_nodes
 from pclang.frontend.semantics.domains import clock_number

@@ -7,8 +7,8 @@ from typing import Any
 
 from pclang import limits
 from pclang.circuit import Domain, Variable
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter.definitions import Definition, Invocation
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.printing.spelling import array_element
 from pclang.frontend.semantics.params import decided
 from pclang.frontend.semantics.values import FAULT, LooseSet, Var, describe, show

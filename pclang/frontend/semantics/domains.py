@@ -4,7 +4,7 @@ from typing import Any
 
 from pclang.circuit import clocks
 from pclang.circuit.variables import RECORDING_ARGUMENTS, clock_domain, recorded_real
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.values import FAULT, NUMBER, describe, show
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.syntax import tree

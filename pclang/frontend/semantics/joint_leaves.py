@@ -5,7 +5,8 @@ from typing import Any
 
 from pclang.circuit import Number
 from pclang.circuit.families.multivariate import COORDINATE, NAME, joint_problems_of
-from pclang.frontend.mistakes import Exhausted, Mistake
+from pclang.diagnostics import Mistake
+from pclang.frontend.mistakes import Exhausted
 from pclang.frontend.semantics.leaves import as_number
 from pclang.frontend.semantics.nodes import stand_in
 from pclang.frontend.semantics.params import present
@@ -27,8 +28,8 @@ def multivariate_normal(work: Workspace, call: Any, operands: list[Any]) -> Node
         rows, place = given["cov"]
         cov = [_numbers(work, "each row of `cov`", row, place) for row in _items("`cov`", rows, place)]
         numbers = present((mean, tuple(cov))) if work.builder.expressions.params else (mean, cov)
-        for rule, name, message, help in joint_problems_of(len(variables), *numbers):
-            raise Mistake(rule, message, given[name][1] if name else call, help=help)
+        for problem in joint_problems_of(len(variables), *numbers):
+            raise work.placed(problem, given[problem.parameter][1] if problem.parameter else call)
     except Exhausted:
         raise
     except Mistake as mistake:

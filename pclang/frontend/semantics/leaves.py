@@ -8,7 +8,8 @@ from pclang.circuit.families import BY_NAME, Family
 from pclang.circuit.families.multivariate import COORDINATE
 from pclang.circuit.families.numbers import pack_numbers, present_arguments
 from pclang.circuit.families.parameters import Parameter
-from pclang.frontend.mistakes import Exhausted, Mistake, wrap_in_normalize
+from pclang.diagnostics import Mistake
+from pclang.frontend.mistakes import Exhausted, wrap_in_normalize
 from pclang.frontend.semantics.nodes import stand_in
 from pclang.frontend.semantics.params import decided
 from pclang.frontend.semantics.underflow import is_tiny
@@ -116,10 +117,10 @@ class LeafMaker:
         has_params = work.builder.expressions.params
         problems = family.problems(domain, present_arguments(arguments) if has_params else arguments)
         places = {given.left.name: given.right for given in call.after_bar} if problems else {}
-        for rule, name, message, help in problems:
-            mistake = Mistake(rule, message, places.get(name, call), help=help)
-            if rule == "weights-not-normalized" and help and name in places:
-                mistake.repair = wrap_in_normalize(places[name])
+        for mistake in problems:
+            mistake.place = places.get(mistake.parameter, call)
+            if mistake.rule == "weights-not-normalized" and mistake.help and mistake.parameter in places:
+                mistake.repair = wrap_in_normalize(mistake.place)
             work.report(mistake)
         return None if problems else arguments
 

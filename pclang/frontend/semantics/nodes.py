@@ -8,7 +8,8 @@ from typing import Any
 from pclang.circuit import Expression, Number
 from pclang.circuit.families import BY_NAME
 from pclang.circuit.families.parameters import adds_up
-from pclang.frontend.mistakes import Mistake, wrap_in_normalize
+from pclang.diagnostics import Mistake
+from pclang.frontend.mistakes import wrap_in_normalize
 from pclang.frontend.semantics.numbers import calculate, too_large
 from pclang.frontend.semantics.params import present
 from pclang.frontend.semantics.underflow import SMALLEST, is_tiny

@@ -7,7 +7,7 @@ from typing import Any
 from pclang import limits
 from pclang.circuit import Expression, Number
 from pclang.circuit.operations import ARITHMETIC
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.underflow import SMALLEST, in_logs
 from pclang.frontend.semantics.values import NUMBER, describe, show, through_a_leaf
 from pclang.syntax.tree import Syntax

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pclang.circuit import BOOL, Domain, Expression, operations
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import nodes
 from pclang.frontend.semantics.numbers import calculate
 from pclang.frontend.semantics.params import decided

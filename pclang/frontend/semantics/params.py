@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pclang.circuit import Expression
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter.definitions import Definition
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.values import FAULT, NUMBER, as_list, describe
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.syntax import tree

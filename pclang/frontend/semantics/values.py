@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pclang.circuit import Domain, Expression, Number, Variable
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.syntax.literals import spell_value
 from pclang.syntax.tree import Syntax
 

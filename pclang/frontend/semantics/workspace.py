@@ -10,9 +10,10 @@ import numpy as np
 from pclang import limits
 from pclang.circuit import Builder, Domain, Expression
 from pclang.circuit.arrays import Ints
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter.definitions import Definition, Invocation
 from pclang.frontend.interpreter.identities import ArgumentIdentities, Identities
-from pclang.frontend.mistakes import Exhausted, Mistake, Postponed, Reporter
+from pclang.frontend.mistakes import Exhausted, Postponed, Reporter
 from pclang.frontend.semantics.numbers import too_large
 from pclang.frontend.semantics.values import Node, Var, show
 from pclang.syntax.tree import Import, Syntax

@@ -5,7 +5,7 @@ from typing import Any
 
 from pclang.circuit import Domain
 from pclang.circuit.clocks import EXAMPLES
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import operators
 from pclang.frontend.semantics.domains import clock_number
 from pclang.frontend.semantics.leaves import not_a_value

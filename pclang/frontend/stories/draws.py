@@ -13,7 +13,7 @@ from pclang.circuit.expressions import NO_EXPRESSION
 from pclang.circuit.families import BY_NAME, Family
 from pclang.circuit.families.counting import Counting
 from pclang.circuit.families.numbers import pack_numbers
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import leaves, nodes
 from pclang.frontend.semantics.leaves import LeafMaker
 from pclang.frontend.semantics.numbers import calculate

@@ -7,8 +7,8 @@ from typing import Any
 
 from pclang.circuit import Value
 from pclang.circuit.events import BOTTOM, TOP
+from pclang.diagnostics import Mistake
 from pclang.errors import NotTractable
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.values import show
 from pclang.frontend.stories.logic import join, select
 from pclang.frontend.stories.lowering import FactorLowering, ancestors, bounds_of

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pclang.frontend.mistakes import Exhausted, Mistake, Repair
+from pclang.diagnostics import Mistake, Repair
+from pclang.frontend.mistakes import Exhausted
 from pclang.frontend.semantics import builtins, nodes, operators
 from pclang.frontend.semantics.numbers import calculate
 from pclang.frontend.semantics.values import (

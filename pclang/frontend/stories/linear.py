@@ -16,7 +16,7 @@ from pclang import limits
 from pclang.circuit import Expression
 from pclang.circuit.arrays import Ints
 from pclang.circuit.families.multivariate import joint_problems_of
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories.values import Atom, LeafVariable, LinearNormal
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import operators
 from pclang.frontend.semantics.values import FAULT, LooseSet, Var, describe
 from pclang.frontend.semantics.workspace import Workspace

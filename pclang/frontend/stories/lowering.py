@@ -11,7 +11,7 @@ from pclang import knowledge
 from pclang.circuit import REAL
 from pclang.circuit.arrays import Bools
 from pclang.circuit.events import BOTTOM, TOP, CellSet, Cut, cell_set
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.stories import linear, reals
 from pclang.frontend.stories.story import Story
 from pclang.frontend.stories.values import Atom, CaseTable, Defined, Drawn, Folded, LeafVariable, Pieces

@@ -12,7 +12,7 @@ import numpy as np
 from pclang import limits
 from pclang.circuit import Expression, Number
 from pclang.circuit.events import BOTTOM, TOP, Cut
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import builtins
 from pclang.frontend.semantics.numbers import calculate
 from pclang.frontend.semantics.params import decided

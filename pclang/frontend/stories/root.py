@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pclang import knowledge
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.values import FAULT, Var
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories import failures, logic

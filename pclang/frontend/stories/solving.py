@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from pclang.circuit.arrays import Floats
-from pclang.frontend.mistakes import Mistake
+from pclang.diagnostics import Mistake
 from pclang.frontend.stories.values import Formula
 
 _LARGEST = sys.float_info.max

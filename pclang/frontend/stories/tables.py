@@ -10,8 +10,9 @@ import numpy as np
 from pclang import limits
 from pclang.circuit.arrays import Ints
 from pclang.circuit.events import Cut
+from pclang.diagnostics import Mistake
 from pclang.errors import NotTractable
-from pclang.frontend.mistakes import Exhausted, Mistake
+from pclang.frontend.mistakes import Exhausted
 from pclang.frontend.semantics.values import NODE_HELP, SCALAR, Node, Terms
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories.values import (

@@ -11,8 +11,8 @@ import numpy as np
 from pclang.circuit import Number
 from pclang.circuit.arrays import Ints
 from pclang.circuit.events import Cut
+from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter.definitions import Invocation
-from pclang.frontend.mistakes import Mistake
 from pclang.frontend.semantics.leaves import LeafMaker
 from pclang.frontend.semantics.values import StoryValue, Var
 from pclang.knowledge import Entries

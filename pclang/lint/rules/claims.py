@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from pclang import analysis
 from pclang.analysis import determinism
-from pclang.diagnostics import Fix
+from pclang.diagnostics import Diagnostic, Fix
 from pclang.frontend import Program
 from pclang.lint.fixes import replacement
-from pclang.lint.registry import Finding, warning
+from pclang.lint.registry import finding, warning
 from pclang.syntax import tree
 
 
@@ -35,7 +35,7 @@ from pclang.syntax import tree
     """,
     default=False,
 )
-def unclaimed_property(program: Program) -> Iterator[Finding]:
+def unclaimed_property(program: Program) -> Iterator[Diagnostic]:
     if (circuit := program.circuit) is None:
         return
     root = next(statement for statement in program.module.statements if isinstance(statement, tree.Root))
@@ -49,7 +49,7 @@ def unclaimed_property(program: Program) -> Iterator[Finding]:
     if held:
         claims = " ".join(held)
         edit = replacement(program.source, root.start, root.start, f"{claims} ")
-        yield Finding(
+        yield finding(
             program.source.span(root.name),
             f"`{root.name.name}` is {' and '.join(held)}, but does not claim to be",
             fix=Fix(f"claim `{claims}`", (edit,), safe=True),

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pclang.diagnostics import Fix
+from pclang.diagnostics import Diagnostic, Fix
 from pclang.frontend import Program
 from pclang.frontend.interpreter.definitions import Definition
 from pclang.lint.fixes import deletion
-from pclang.lint.registry import Finding, warning
+from pclang.lint.registry import finding, warning
 
 # With one of these, the use that is missing may be the very text at fault.
 _HIDE_USES = {
@@ -47,7 +47,7 @@ _HIDE_USES = {
     ```
     """,
 )
-def unused_definition(program: Program) -> Iterator[Finding]:
+def unused_definition(program: Program) -> Iterator[Diagnostic]:
     if any(diagnostic.rule in _HIDE_USES for diagnostic in program.diagnostics):
         return
     used: list[Definition] = []
@@ -65,11 +65,11 @@ def unused_definition(program: Program) -> Iterator[Finding]:
         if program.circuit is not None:
             edits = deletion(program.module, definition.statement.start, definition.statement.end)
             fix = Fix(f"remove `{name}`", edits, safe=True)
-        yield Finding(program.source.span(definition.name), f"`{name}` is never used", fix=fix)
+        yield finding(program.source.span(definition.name), f"`{name}` is never used", fix=fix)
     if not any(diagnostic.rule == "cyclic-definition" for diagnostic in program.diagnostics):
         for definition in _used_only_by_each_other(used):
             message = f"`{definition.name.name}` is used only by definitions that nothing else uses"
-            yield Finding(program.source.span(definition.name), message, help="use them, or remove them all")
+            yield finding(program.source.span(definition.name), message, help="use them, or remove them all")
 
 
 def _used_only_by_each_other(used: list[Definition]) -> list[Definition]:

@@ -14,10 +14,10 @@ from pclang.circuit.arrays import Bools, reachable
 from pclang.circuit.families import FAMILIES, Family
 from pclang.circuit.families.parameters import HIGH, START, spell
 from pclang.circuit.families.truncated import Truncatable
-from pclang.diagnostics import Span
+from pclang.diagnostics import Diagnostic, Span
 from pclang.frontend import Program
 from pclang.frontend.semantics.declarations import flattened
-from pclang.lint.registry import Finding, warning
+from pclang.lint.registry import finding, warning
 from pclang.syntax import tree
 
 _NAMED_STATES = 5
@@ -57,7 +57,7 @@ _SHAPES: dict[str, tuple[str, Callable[[dict[str, Any]], tuple[float, float]]]] 
     ```
     """,
 )
-def impossible_state(program: Program) -> Iterator[Finding]:
+def impossible_state(program: Program) -> Iterator[Diagnostic]:
     if (circuit := program.circuit) is None:
         return
     # A condition is there to rule states out, and an imported file answers for its own variables.
@@ -74,7 +74,7 @@ def impossible_state(program: Program) -> Iterator[Finding]:
         if len(states) > len(spelt):
             spelt.append(f"{len(states) - len(spelt):,} more states")
         listed = " or ".join(filter(None, [", ".join(spelt[:-1]), spelt[-1]]))
-        yield Finding(
+        yield finding(
             program.source.span(program.definitions[name].name),
             f"`{name}` can never be {listed}",
             help="give each state some probability, or narrow the domain",
@@ -146,7 +146,7 @@ def _families_in(circuit: Graph) -> list[tuple[int, Family]]:
     ```
     """,
 )
-def spike_leaf(program: Program) -> Iterator[Finding]:
+def spike_leaf(program: Program) -> Iterator[Diagnostic]:
     if program.circuit is None:
         return
     circuit = program.written.graph
@@ -168,7 +168,7 @@ def spike_leaf(program: Program) -> Iterator[Finding]:
         if span and width <= _NARROW * max(abs(centre) or 1.0, widest[variable]) and span not in reported:
             reported.add(span)
             name = circuit.variables[variable].name
-            yield Finding(
+            yield finding(
                 span,
                 f"this leaf on `{name}` is nearly a spike: `{parameter}` is {width:.3g}",
                 help="for a value that repeats exactly, write a point mass such as `[X = 0]`",
@@ -199,11 +199,11 @@ def spike_leaf(program: Program) -> Iterator[Finding]:
     ```
     """,
 )
-def bound_cuts_nothing(program: Program) -> Iterator[Finding]:
+def bound_cuts_nothing(program: Program) -> Iterator[Diagnostic]:
     if program.circuit is None:
         return
     circuit = program.written.graph
-    findings: dict[Span, Finding | None] = {}
+    findings: dict[Span, Diagnostic | None] = {}
     for number, family in _families_in(circuit):
         if family.parameters[-1:] != (HIGH,) or getattr(family, "bottom", 0) == -math.inf:
             continue
@@ -216,7 +216,7 @@ def bound_cuts_nothing(program: Program) -> Iterator[Finding]:
     yield from filter(None, findings.values())
 
 
-def _idle_bound(circuit: Graph, leaf: int, family: Family, span: Span) -> Finding | None:
+def _idle_bound(circuit: Graph, leaf: int, family: Family, span: Span) -> Diagnostic | None:
     *parameters, low, high = circuit.parameters_of(leaf).tolist()
     if isinstance(family, Truncatable):
         bottom, _, top = family.ends(*parameters)
@@ -233,4 +233,4 @@ def _idle_bound(circuit: Graph, leaf: int, family: Family, span: Span) -> Findin
     else:
         return None
     message = f"`{name}={spell(bound)}` cuts nothing: it only truncates, and this `{family.name}` {reach}"
-    return Finding(span, message, help=advice or f"leave `{name}` out")
+    return finding(span, message, help=advice or f"leave `{name}` out")

@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from pclang.circuit import SUM, Graph, families
-from pclang.diagnostics import Edit, Fix, Note
+from pclang.diagnostics import Diagnostic, Edit, Fix, Note
 from pclang.frontend import Program
 from pclang.lint.fixes import deletion
-from pclang.lint.registry import Finding, warning
+from pclang.lint.registry import finding, warning
 from pclang.syntax import tokens, tree
 
 _QUOTE_OR_COMMENT = re.compile("[\"'`#]")
@@ -70,7 +70,7 @@ def _factors(term: tree.Expression) -> list[tree.Expression]:
     ```
     """,
 )
-def zero_weight(program: Program) -> Iterator[Finding]:
+def zero_weight(program: Program) -> Iterator[Diagnostic]:
     if program.circuit is None or (circuit := program.written.graph).weights.all():
         return
     has_point_masses = bool(families.point_masses(program.circuit))
@@ -85,7 +85,7 @@ def zero_weight(program: Program) -> Iterator[Finding]:
             fix = None
             if position or written.operators[0] == "+":  # Or else the next term would lose its sign.
                 fix = Fix("remove the term", _without_term(program, written, position), safe=is_safe)
-            yield Finding(program.source.span(written.operands[position]), "this term has weight 0", fix=fix)
+            yield finding(program.source.span(written.operands[position]), "this term has weight 0", fix=fix)
 
 
 def _keeps_weight(circuit: Graph, node: int) -> bool:
@@ -127,7 +127,7 @@ def _without_term(program: Program, written: tree.Addition, position: int) -> tu
     ```
     """,
 )
-def repeated_term(program: Program) -> Iterator[Finding]:
+def repeated_term(program: Program) -> Iterator[Diagnostic]:
     if program.circuit is None:
         return
     source, circuit = program.source, program.written.graph
@@ -145,7 +145,7 @@ def repeated_term(program: Program) -> Iterator[Finding]:
             nodes = [factor for factor in _factors(term) if not _is_number(factor, number_uses)]
             key = tuple(sorted([_unspaced(source.spelling(node)) for node in nodes]))
             if key and (earlier := first.setdefault(key, term)) is not term:
-                yield Finding(
+                yield finding(
                     source.span(term),
                     "this term repeats an earlier one",
                     help="change one of them, or keep one and add up the weights",
