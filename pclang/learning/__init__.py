@@ -2,7 +2,7 @@
 
 `data` reads, types and codes the table for every method. The methods are `mixtures`, `learnspn`, `cutset` (of
 which a Chow-Liu tree is the smallest case), `hclt` and `best`. Each has a `learn` that takes a `Task`.
-`chow_liu` finds the trees that `cutset` and `hclt` are made of, and `leaves`, `unusual` and `nodes` build
+`chow_liu` finds the trees that `cutset` and `hclt` are made of, and `leaves`, `background` and `nodes` build
 circuits.
 """
 
@@ -21,7 +21,9 @@ from threadpoolctl import ThreadpoolController
 from pclang.analysis import verify
 from pclang.errors import DataError, PclangError
 from pclang.learning import best, cutset, hclt
+from pclang.learning.background import wild_groups, with_wild_terms
 from pclang.learning.data.coding import encode
+from pclang.learning.data.domains import column_hint
 from pclang.learning.data.reading import read_training
 from pclang.learning.data.table import TrainingTable
 from pclang.learning.learnspn import tuning as learnspn
@@ -29,9 +31,7 @@ from pclang.learning.mixtures import tuning as mixtures
 from pclang.learning.mixtures.features import MOST_JOINT, joint_candidates, with_continuous_counts
 from pclang.learning.mixtures.starts import normal_scores
 from pclang.learning.task import LEAST_TO_TUNE, Learned, Progress, Task
-from pclang.learning.unusual import wild_groups, with_wild_terms
 from pclang.runtime.threads import available
-from pclang.tables.names import closest, listing
 
 __all__ = [
     "SETTINGS",
@@ -75,7 +75,7 @@ class LeftOutWarning(UserWarning):
 
 
 def method_for(settings: Mapping[str, float | None], method: str) -> str:
-    """Under "auto", a setting names its method. It stays "auto" if only the table can decide."""
+    """The method that the given settings imply. It is "auto" if they imply none, and the table decides."""
     given = {setting for setting, value in settings.items() if value is not None} - {"blur"}
     if method != "auto" or not given:
         return method
@@ -93,9 +93,7 @@ def prepare(
     if target is not None and target not in names:
         if target in table.left_out:
             raise DataError(f"the target {target!r} seems to hold {table.left_out[target]}. Give it a type.")
-        near = closest(str(target), names)
-        hint = f"Did you mean {near!r}?" if near is not None else f"The columns are {listing(names)}."
-        raise DataError(f"the target {target!r} is not a column to learn from. {hint}")
+        raise DataError(f"the target {target!r} is not a column to learn from. {column_hint(target, names)}")
     if (method := method_for(settings, method)) == "auto":
         has_numbers = 2 <= len(joint_candidates(table)) <= MOST_JOINT
         is_better = has_numbers and (settings.get("blur") is not None or (tune and _are_correlated(table)))
@@ -166,11 +164,9 @@ def learn_table(
     if wild:
         learned = learned._replace(circuit=with_wild_terms(learned.circuit, coding, wild))
     verify(learned.circuit)
-    return (
-        learned
-        if max_edges is None or learned.circuit.num_edges <= max_edges
-        else _pruned(task, learned, max_edges)
-    )
+    if max_edges is not None and learned.circuit.num_edges > max_edges:
+        return _pruned(task, learned, max_edges)
+    return learned
 
 
 def _pruned(task: Task, learned: Learned, edges: int) -> Learned:

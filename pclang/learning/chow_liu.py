@@ -10,7 +10,7 @@ from pclang.circuit import Builder
 from pclang.circuit.arrays import Floats, Ints, starts_of
 from pclang.errors import DataError
 from pclang.fitting.jit import kernel
-from pclang.learning.data.coding import Sample
+from pclang.learning.data.coding import WeightedRows
 from pclang.learning.data.pieces import ColumnPieces
 from pclang.learning.nodes import add_layer, add_products
 from pclang.learning.task import Task
@@ -18,8 +18,8 @@ from pclang.learning.task import Task
 _CHUNK_CELLS = 1 << 22
 
 
-class Tree(NamedTuple):
-    """Its lists are in one order, parents first."""
+class ChowLiuTree(NamedTuple):
+    """Each field has an item for each column, in an order that puts parents first."""
 
     columns: Ints
     parents: Ints
@@ -29,10 +29,10 @@ class Tree(NamedTuple):
     margins: list[Floats]
     """The weight in each of the column's pieces, including rows in which the parent is missing."""
     information: Floats
-    """What each column shares with all the others."""
+    """Each column's mutual information with all the others, added up."""
 
 
-def find_tree(task: Task, pieces: ColumnPieces, sample: Sample, columns: Ints) -> Tree:
+def find_tree(task: Task, pieces: ColumnPieces, sample: WeightedRows, columns: Ints) -> ChowLiuTree:
     """Each pair of columns is judged on the rows that have both."""
     starts = starts_of(pieces.sizes[columns])
     if starts[-1] > limits.TREE_PIECES:
@@ -43,15 +43,15 @@ def find_tree(task: Task, pieces: ColumnPieces, sample: Sample, columns: Ints) -
     pairs = _count_pairs(task, pieces, sample, columns, starts)
     information = mutual_information(pairs, starts)
     totals = information.sum(axis=1)
-    order, parents = _span(information, int(totals.argmax()))
+    order, parents = _maximum_spanning_tree(information, int(totals.argmax()))
     spans = [slice(*ends) for ends in zip(starts[order].tolist(), starts[order + 1].tolist(), strict=True)]
     diagonal = pairs.diagonal().copy()
     margins = [diagonal[span] for span in spans]
     counts = [pairs[spans[parent], span].copy() for parent, span in zip(parents[1:], spans[1:], strict=True)]
-    return Tree(columns[order], parents, [margins[0][None], *counts], margins, totals[order])
+    return ChowLiuTree(columns[order], parents, [margins[0][None], *counts], margins, totals[order])
 
 
-def conditionals(tree: Tree, pieces: ColumnPieces, smoothing: float) -> list[Floats]:
+def conditionals(tree: ChowLiuTree, pieces: ColumnPieces, smoothing: float) -> list[Floats]:
     """Each column's distribution given its parent, with `smoothing` more rows that ignore the parent."""
     tables = []
     limits = pieces.most_smoothing[tree.columns]
@@ -73,7 +73,9 @@ def add_tree(builder: Builder, parents: Ints, tables: list[Floats], factors: lis
     return int(sums[0])
 
 
-def _count_pairs(task: Task, pieces: ColumnPieces, sample: Sample, columns: Ints, starts: Ints) -> Floats:
+def _count_pairs(
+    task: Task, pieces: ColumnPieces, sample: WeightedRows, columns: Ints, starts: Ints
+) -> Floats:
     """Pieces × pieces, as a product of indicator matrices."""
     total = int(starts[-1])
     owners = np.repeat(columns, np.diff(starts))
@@ -89,7 +91,7 @@ def _count_pairs(task: Task, pieces: ColumnPieces, sample: Sample, columns: Ints
 
 @kernel
 def mutual_information(pairs: Floats, starts: Ints) -> Floats:
-    """Times the number of rows, and less what chance alone would give columns of these sizes."""
+    """For each pair of columns: their information times the number of rows, less what chance would give."""
     width = len(starts) - 1
     information, across = np.zeros((width, width)), np.zeros(starts[-1])
     for a in range(width):
@@ -113,7 +115,7 @@ def mutual_information(pairs: Floats, starts: Ints) -> Floats:
 
 
 @kernel
-def _span(gains: Floats, root: int) -> tuple[Ints, Ints]:
+def _maximum_spanning_tree(gains: Floats, root: int) -> tuple[Ints, Ints]:
     """Prim's algorithm: the order in which vertices join, and where each one's parent is in that order."""
     size = len(gains)
     order, parents = np.full(size, root), np.full(size, -1)

@@ -11,11 +11,11 @@ import numpy as np
 
 from pclang.circuit import Builder, Graph
 from pclang.circuit.arrays import Floats, Ints
-from pclang.learning.chow_liu import Tree, add_tree, conditionals, find_tree
-from pclang.learning.data.coding import Sample, sample_of
-from pclang.learning.data.pieces import cut
+from pclang.learning.chow_liu import ChowLiuTree, add_tree, conditionals, find_tree
+from pclang.learning.data.coding import WeightedRows, sample_of
+from pclang.learning.data.pieces import cut_into_pieces
 from pclang.learning.nodes import add_layer, add_products, finish_rounded
-from pclang.learning.task import LEAST_TO_TUNE, Learned, Task, first_as_good
+from pclang.learning.task import LEAST_TO_TUNE, Learned, Task, first_near_best
 
 SMOOTHINGS = (64.0, 16.0, 4.0, 1.0, 0.25, 0.05)
 MOST_EDGES = 300_000
@@ -37,8 +37,8 @@ class CutsetSettings(NamedTuple):
 
 @dataclass
 class _Branch:
-    sample: Sample
-    tree: Tree
+    sample: WeightedRows
+    tree: ChowLiuTree
     split: int = -1
     """The position in the tree of the column that was split on, once there are `branches`."""
     branches: "list[_Branch] | None" = None
@@ -47,8 +47,8 @@ class _Branch:
 class CutsetNetwork:
     """It is grown only as far as has been asked for. With `random`, each split is one of the better ones."""
 
-    def __init__(self, task: Task, sample: Sample, random: np.random.Generator | None = None) -> None:
-        self._task, self._random, self._pieces = task, random, cut(task.coding, task.training)
+    def __init__(self, task: Task, sample: WeightedRows, random: np.random.Generator | None = None) -> None:
+        self._task, self._random, self._pieces = task, random, cut_into_pieces(task.coding, task.training)
         self._root = self._branch(sample, np.arange(len(self._pieces.sizes)))
 
     def circuit(self, settings: CutsetSettings) -> Graph:
@@ -101,10 +101,12 @@ class CutsetNetwork:
         branches = []
         for piece, share in enumerate(margin / margin.sum()):
             shares = (cells == piece) + share * (cells == len(margin))
-            branches.append(self._branch(Sample(rows[shares > 0], (weights * shares)[shares > 0]), others))
+            branches.append(
+                self._branch(WeightedRows(rows[shares > 0], (weights * shares)[shares > 0]), others)
+            )
         return branches
 
-    def _branch(self, sample: Sample, columns: Ints) -> _Branch:
+    def _branch(self, sample: WeightedRows, columns: Ints) -> _Branch:
         return _Branch(sample, find_tree(self._task, self._pieces, sample, columns))
 
 
@@ -140,7 +142,7 @@ def _choose(
             tried.append(scores[candidate])
             if len(tried) - np.argmax(np.mean(tried, axis=1)) > 2:
                 break
-        return candidates[first_as_good(tried)]
+        return candidates[first_near_best(tried)]
 
     rows = len(task.training)
     depths = [rows + 1, *(rows // 2 // 3**k for k in range(20) if rows // 2 // 3**k >= LEAST_ROWS)]

@@ -7,6 +7,7 @@ from scipy.special import gammainc, gammaln, log_ndtr, ndtr
 
 from pclang.circuit import Builder, Domain
 from pclang.circuit.arrays import Floats, Ints
+from pclang.circuit.families.special.elementary import LOG_SQRT_2PI
 from pclang.learning.data.numeric import NumericColumn
 from pclang.learning.nodes import leaves_of, rounded, rounded_probabilities
 
@@ -16,7 +17,6 @@ MOST_SHAPE = 1e7
 LEAST_SD = 1e-290
 MOST_SPILL = 1e-3
 """The mass that a leaf may have beyond its column's limits."""
-_HALF_LOG_2PI = float(np.log(2 * np.pi) / 2)
 
 
 class LeafMoments(NamedTuple):
@@ -93,7 +93,7 @@ def _normals(numeric: NumericColumn, mean: Floats, sd: Floats) -> _Choice:
     return (
         "Normal",
         arguments,
-        -np.log(width * sd) - _HALF_LOG_2PI - (1 + shift**2) / (2 * width**2) - log_kept,
+        -np.log(width * sd) - LOG_SQRT_2PI - (1 + shift**2) / (2 * width**2) - log_kept,
     )
 
 
@@ -106,7 +106,7 @@ def _match_moments(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
         ends = np.clip((np.array([low, high]) - mean) / sd, -1e3, 1e3)
         near, far = np.where(ends.sum(axis=0) > 0, -ends, ends[::-1])
         log_kept = log_ndtr(near) + np.log1p(-np.exp(log_ndtr(far) - log_ndtr(near)))
-        heights = np.exp(-(ends**2) / 2 - _HALF_LOG_2PI - log_kept)
+        heights = np.exp(-(ends**2) / 2 - LOG_SQRT_2PI - log_kept)
         offset = heights[0] - heights[1]
         variance = np.maximum(1 + ends[0] * heights[0] - ends[1] * heights[1] - offset**2, 1e-5)
         mean -= (mean + sd * offset) / variance
@@ -128,7 +128,7 @@ def _skewed(
     sigma = rounded(np.clip(np.sqrt(2 * np.expm1(np.log1p(log_variance + gap**2) / 2)), 1e-5, 30))
     mu = np.maximum(np.log(mean) - sigma**2 / 2, -700)
     lognormal = (
-        -np.log(sigma) - log_mean - _HALF_LOG_2PI - (log_variance + (log_mean - mu) ** 2) / (2 * sigma**2)
+        -np.log(sigma) - log_mean - LOG_SQRT_2PI - (log_variance + (log_mean - mu) ** 2) / (2 * sigma**2)
     )
     # Below shape 1 a Gamma's density has no bound, and so no mode.
     shape = rounded(np.clip(mean / sd, 1, MOST_SHAPE**0.5) ** 2)

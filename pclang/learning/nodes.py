@@ -53,6 +53,10 @@ def leaves_of(builder: Builder, name: str, variables: Ints, **arguments: ArrayLi
     )
 
 
+def add_product(builder: Builder, factors: list[int]) -> int:
+    return factors[0] if len(factors) == 1 else builder.product(factors)
+
+
 def add_products(builder: Builder, children: Ints) -> Ints:
     """A product for each row of `children`, unless that is a single node."""
     return children[:, 0] if children.shape[1] == 1 else builder.products(children)

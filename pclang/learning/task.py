@@ -42,6 +42,8 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Task:
+    """The rows to learn from, with the seed, the threads and the deadline."""
+
     coding: Coding
     training: Ints
     validation: Ints
@@ -91,7 +93,7 @@ class Task:
         if self.validation.size:
             return self.training, np.sort(random.permutation(self.validation)[:MOST_HELD_OUT])
         held_out = np.sort(np.array_split(random.permutation(self.training), parts)[0][:MOST_HELD_OUT])
-        return np.setdiff1d(self.training, held_out), self.coding.table.drawn(held_out)
+        return np.setdiff1d(self.training, held_out), self.coding.table.repeated_by_weight(held_out)
 
     def folds(self, wanted_rows: float, parts: int = 5) -> list[tuple[Ints, Ints]]:
         """As `split`, for one part after another until so many rows are held out. Few are mostly noise."""
@@ -102,7 +104,8 @@ class Task:
             :count
         ]
         return [
-            (np.setdiff1d(self.training, part), self.coding.table.drawn(np.sort(part))) for part in held_out
+            (np.setdiff1d(self.training, part), self.coding.table.repeated_by_weight(np.sort(part)))
+            for part in held_out
         ]
 
     def score(self, circuit: Graph, rows: Ints) -> Floats:
@@ -118,7 +121,7 @@ class Task:
         return Learned(circuit, settings, held_out)
 
 
-def first_as_good(scores: Sequence[Floats], margin: float = 0.0) -> int:
+def first_near_best(scores: Sequence[Floats], margin: float = 0.0) -> int:
     """The first candidate that the best does not beat by both `margin` and half a standard error."""
     best = max(scores, key=np.mean)
     gaps = [best - score for score in scores]

@@ -9,10 +9,7 @@ if find_spec("sklearn") is None:
         name="sklearn",
     )
 
-from pclang.sklearn.estimators import (
-    CircuitDensity,
-    CircuitImputer,
-)
+from pclang.sklearn.estimators import CircuitDensity, CircuitImputer
 from pclang.sklearn.outliers import CircuitOutlierDetector
 from pclang.sklearn.predictors import CircuitClassifier, CircuitRegressor
 

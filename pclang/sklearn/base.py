@@ -20,7 +20,7 @@ from pclang.errors import DataError
 from pclang.learning import SETTINGS, LeftOutWarning, method_for
 from pclang.learning.data.domains import Type, declared_states
 from pclang.learning.data.resolution import recorded_domain
-from pclang.learning.data.weighting import checked_weights, copies
+from pclang.learning.data.table import checked_weights, copies
 from pclang.tables.rows import shown
 from pclang.tables.spellings import is_null
 

@@ -17,7 +17,7 @@ from pclang.circuit.arrays import Floats, gap_patterns, row_bytes
 from pclang.errors import DataError
 from pclang.learning import method_for
 from pclang.learning.data.domains import Type
-from pclang.learning.data.table import drawn
+from pclang.learning.data.table import repeated_by_weight
 from pclang.runtime.alarms import scores_with_gaps
 from pclang.sklearn.base import CircuitEstimator, chosen_rows, seed_of
 
@@ -35,7 +35,7 @@ class CircuitOutlierDetector(OutlierMixin, CircuitEstimator):
 
     offset_: float
 
-    def __init__(
+    def __init__(  # scikit-learn reads the settings from this signature, so it must repeat them all.
         self,
         *,
         contamination: float = 0.05,
@@ -76,7 +76,7 @@ class CircuitOutlierDetector(OutlierMixin, CircuitEstimator):
         self._learn(X := self._validated(X, reset=True), sample_weight)
         cells = self._read(X)[1]
         rows, weights = chosen_rows(sample_weight, len(cells))
-        cells = cells[rows if weights is None else drawn(rows, weights)]
+        cells = cells[rows if weights is None else repeated_by_weight(rows, weights)]
         self._hold_out(cells[np.lexsort(cells.T)])
         self.offset_ = float(self._thresholds(np.zeros((1, len(self.model_.circuit.variables))))[0])
         return self

@@ -31,7 +31,7 @@ class _Predictor(CircuitEstimator):
             self.target_ += "_"
         return X, y
 
-    def _asked(self, X: Any) -> tuple[Floats, int]:
+    def _cells_without_target(self, X: Any) -> tuple[Floats, int]:
         """The rows' cells without the target, and the target's position."""
         _, cells, _ = self._read(self._validated(X, reset=False), [self.target_])
         (column,) = tables.positions([self.target_], self.model_.circuit.variables, "the target")
@@ -55,7 +55,7 @@ class CircuitClassifier(ClassifierMixin, _Predictor):
 
     def predict_proba(self, X: Any) -> Floats:
         """Rows × `classes_`."""
-        cells, _ = self._asked(X)
+        cells, _ = self._cells_without_target(X)
         return self.model_.posterior(cells, self.target_)
 
     def predict_log_proba(self, X: Any) -> Floats:
@@ -80,12 +80,12 @@ class CircuitRegressor(RegressorMixin, _Predictor):
 
     def predict(self, X: Any) -> Floats:
         """Within the bounds that the training targets keep, such as 0 for prices, and not rounded."""
-        cells, column = self._asked(X)
+        cells, column = self._cells_without_target(X)
         domain = self.model_.circuit.variables[column].domain
         return np.asarray(np.clip(self.model_.mean(cells)[:, column], domain.min, domain.max))
 
     def predict_quantiles(self, X: Any, levels: Sequence[float]) -> Floats:
         """Rows × levels. `[0.05, 0.95]` gives an interval that holds the target nine times in ten."""
-        cells, _ = self._asked(X)
+        cells, _ = self._cells_without_target(X)
         quantiles: Floats = self.model_.quantile(cells, self.target_, levels)
         return quantiles

@@ -16,7 +16,7 @@ from pclang.errors import PclangError
 from pclang.frontend import analyze
 from pclang.frontend.printing.printer import dumps
 from pclang.learning import hclt, learn_table, read_training
-from pclang.learning.best.weights import fit_weights
+from pclang.learning.best.search import fit_weights
 from pclang.learning.data.coding import encode
 from pclang.learning.hclt import kernels
 from pclang.learning.hclt.model import HiddenTree

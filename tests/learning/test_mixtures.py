@@ -12,7 +12,7 @@ from pclang.learning import learn_table, read_training
 from pclang.learning.data.coding import encode
 from pclang.learning.mixtures import gaps
 from pclang.learning.mixtures.assembly import assemble
-from pclang.learning.mixtures.clusters import Softening, Statistics, estimate
+from pclang.learning.mixtures.clusters import ClusterStatistics, Regularization, estimate
 from pclang.learning.mixtures.features import FeatureLayout, Features
 from pclang.learning.mixtures.refinement import tilted
 from tests.learning.test_learn import mixed_rows
@@ -206,7 +206,7 @@ def fitted_clusters(frame):
     coding, rows = encode(read_training(frame)), np.arange(frame.height)
     features = Features.of(layout := FeatureLayout(coding, rows), rows)
     shares = np.eye(4)[2 * (frame["tip"].to_numpy() > 0) + (frame["fare"].to_numpy() > 10)]
-    return estimate(layout, Statistics.of(features, shares), Softening(1.0)), features
+    return estimate(layout, ClusterStatistics.of(features, shares), Regularization(1.0)), features
 
 
 def test_tuning_scores_rows_as_the_circuit_does():
@@ -214,8 +214,8 @@ def test_tuning_scores_rows_as_the_circuit_does():
     table = read_training(frame, fresh)
     layout = FeatureLayout(encode(table), np.arange(800))
     shares = np.eye(2)[(frame["tip"].to_numpy() > 0).astype(int)]
-    statistics = Statistics.of(Features.of(layout, np.arange(800)), shares)
-    clusters = estimate(layout, statistics, Softening(1.0, "none"))
+    statistics = ClusterStatistics.of(Features.of(layout, np.arange(800)), shares)
+    clusters = estimate(layout, statistics, Regularization(1.0, "none"))
     features = Features.of(layout, np.arange(800, 1000))
     ours = special.logsumexp(clusters.log_likelihoods(features), axis=1) + features.log_stretches()
     circuits = pclang.compile(Circuit.of(assemble(clusters, [], "m"))).log_prob(fresh)

@@ -4,15 +4,15 @@ from scipy import stats
 
 from pclang.learning import read_training
 from pclang.learning.data.coding import encode, sample_of
-from pclang.learning.learnspn.clustering import Effort, RowSplitter
+from pclang.learning.learnspn.clustering import EmEffort, RowSplitter
 from pclang.learning.learnspn.independence import ColumnGrouper
-from pclang.learning.learnspn.statistics import Tally
+from pclang.learning.learnspn.statistics import StatisticsCounter
 
 
 def prepared(rows, **options):
     coding = encode(read_training(rows, **options))
     arguments = (*sample_of(coding, np.arange(len(rows))), np.arange(rows.shape[1]))
-    tally = Tally(coding.codes, coding.table.cells)
+    tally = StatisticsCounter(coding.codes, coding.table.cells)
     tally(*arguments)
     return coding.codes, (*arguments, tally.counts)
 
@@ -65,7 +65,7 @@ def test_clusters_are_recovered_and_no_weight_is_lost():
     hidden = random.random(2000) < 0.25
     rows = random.normal(size=(2000, 3)) + 6 * hidden[:, None]
     rows[random.random(rows.shape) < 0.3] = np.nan
-    (codes, arguments), effort = prepared(rows), Effort(1000, 2, 3, 10)
+    (codes, arguments), effort = prepared(rows), EmEffort(1000, 2, 3, 10)
     first, second, gain = RowSplitter(codes, len(rows), effort)(*arguments, np.arange(3), effort, 0)
     shares = [np.bincount(kept, weights, 2000) for kept, weights, _ in (first, second)]
     np.testing.assert_allclose(shares[0] + shares[1], 1)

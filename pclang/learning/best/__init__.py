@@ -1,6 +1,6 @@
 """Spending a time budget on all the other methods, and mixing their circuits by held-out likelihood.
 
-`search` decides what to learn next and what to keep, `members` learns it, and `weights` weighs it.
+`members` learns one circuit. `search` chooses which to learn next, and which to keep with what weight.
 """
 
 import time
@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pclang.errors import PclangError
-from pclang.learning.best.search import Search
+from pclang.learning.best.search import EnsembleSearch
 from pclang.learning.learnspn import tuning as learnspn
 from pclang.learning.task import Learned, Stopped, Task
 
@@ -33,5 +33,5 @@ def learn(task: Task, fixed: dict[str, Any], tune: bool) -> Learned:
             learned = learnspn.learn(replace(task, deadline=deadline), {}, tune)
         return learned._replace(settings=settings, shares={"learnspn": 1.0})
     rows, held_out = task.split()
-    search = Search(replace(task, training=rows, validation=held_out), settings.time_budget)
+    search = EnsembleSearch(replace(task, training=rows, validation=held_out), settings.time_budget)
     return search.run(None if task.validation.size else task.training)._replace(settings=settings)

@@ -11,7 +11,7 @@ from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats
 from pclang.fitting import FitSettings, Weighted, run_em
 from pclang.learning import cutset, hclt
-from pclang.learning.data.coding import Sample, sample_of
+from pclang.learning.data.coding import WeightedRows, sample_of
 from pclang.learning.learnspn import tuning as learnspn
 from pclang.learning.mixtures import tuning as mixtures
 from pclang.learning.task import Task
@@ -26,25 +26,27 @@ class EnsembleMember:
     settings: Any
     circuit: Graph
     scores: Floats
-    """Of the held-out rows."""
+    """The log-likelihood of each held-out row."""
     seed: int = 0
     seconds: float = 0.0
 
 
-class Allowance(NamedTuple):
+class MemberBudget(NamedTuple):
     seconds: float
     edges: float
 
 
-Fit = tuple[Any, Graph, Floats | None]
+FittedMember = tuple[Any, Graph, Floats | None]
 """The settings that were used, the circuit, and its held-out scores if they came for free."""
 
 
-class Method(NamedTuple):
+class MemberLearner(NamedTuple):
+    """`vary` proposes settings near those of a parent member, and `fit` learns a circuit with them."""
+
     vary: Callable[[Task, EnsembleMember | None, Generator], Any]
-    fit: Callable[[Task, Any, Allowance], Fit]
+    fit: Callable[[Task, Any, MemberBudget], FittedMember]
     least_share: float
-    """It gets time in proportion to this plus its weight in the mixture."""
+    """The method gets time in proportion to this number plus its weight in the mixture."""
 
 
 def _scaled(number: float, factor: float, random: Generator, low: float, high: float) -> float:
@@ -55,10 +57,10 @@ def _smoothing(parent: EnsembleMember, random: Generator) -> float:
     return _scaled(parent.settings.smoothing, 3, random, LEAST_SMOOTHING, MOST_SMOOTHING)
 
 
-def _resampled(task: Task) -> Sample:
+def _resampled(task: Task) -> WeightedRows:
     """The rows with random weights, as in the Bayesian bootstrap."""
     rows, weights = sample_of(task.coding, task.training)
-    return Sample(rows, np.random.default_rng([task.seed, 2]).gamma(weights))
+    return WeightedRows(rows, np.random.default_rng([task.seed, 2]).gamma(weights))
 
 
 def _vary_learnspn(
@@ -72,7 +74,9 @@ def _vary_learnspn(
     return learnspn.LearnSpnSettings(significance, min_rows, _smoothing(parent, random), runs=1)
 
 
-def _fit_learnspn(task: Task, settings: learnspn.LearnSpnSettings | None, allowance: Allowance) -> Fit:
+def _fit_learnspn(
+    task: Task, settings: learnspn.LearnSpnSettings | None, budget: MemberBudget
+) -> FittedMember:
     if settings is None:
         learned = learnspn.learn(task, {"runs": 1}, tune=True)
         return learned.settings, learned.circuit, learned.held_out
@@ -83,7 +87,7 @@ def _vary_refined(task: Task, parent: EnsembleMember | None, random: Generator) 
     return parent.circuit if parent else None
 
 
-def _fit_refined(task: Task, circuit: Graph, allowance: Allowance) -> Fit:
+def _fit_refined(task: Task, circuit: Graph, budget: MemberBudget) -> FittedMember:
     cells = task.coding.table.cells
     # Smoothing would bring back the states that a cluster lacks, and with them another cluster's mean.
     smoothing = min(0.1, task.coding.most_smoothing)
@@ -99,29 +103,29 @@ def _fit_refined(task: Task, circuit: Graph, allowance: Allowance) -> Fit:
     return None, fitted.best.circuit, None
 
 
-class _Hidden(NamedTuple):
+class _HcltRecipe(NamedTuple):
     hidden_states: int
     smoothing: float
     passes: int
     is_resampled: bool
 
 
-def _vary_hclt(task: Task, parent: EnsembleMember | None, random: Generator) -> _Hidden:
+def _vary_hclt(task: Task, parent: EnsembleMember | None, random: Generator) -> _HcltRecipe:
     if parent is None:
-        return _Hidden(16, 0.5, 16, is_resampled=False)
+        return _HcltRecipe(16, 0.5, 16, is_resampled=False)
     states = parent.settings.hidden_states * random.choice([0.5, 1, 2], p=[0.1, 0.45, 0.45])
     passes = parent.settings.passes * random.choice([0.6, 1, 1.7], p=[0.15, 0.35, 0.5])
-    return _Hidden(
+    return _HcltRecipe(
         int(np.clip(states, 4, 128)), _smoothing(parent, random), int(max(passes, 12)), random.random() < 0.7
     )
 
 
-def _fit_hclt(task: Task, settings: _Hidden, allowance: Allowance) -> Fit:
+def _fit_hclt(task: Task, settings: _HcltRecipe, budget: MemberBudget) -> FittedMember:
     pieces, tree = hclt.structure(task, _resampled(task) if settings.is_resampled else None)
-    states = min(settings.hidden_states, hclt.most_states(tree, allowance.edges))
+    states = min(settings.hidden_states, hclt.most_states(tree, budget.edges))
     states -= states % 8 if states > 8 else 0
     chosen = hclt.HcltSettings(states, settings.smoothing)
-    model = hclt.train(task, pieces, tree, chosen, passes=settings.passes, seconds=allowance.seconds)
+    model = hclt.train(task, pieces, tree, chosen, passes=settings.passes, seconds=budget.seconds)
     scores = model.score(task, task.validation) if task.validation.size else None
     return settings._replace(hidden_states=states), model.circuit(task.name), scores
 
@@ -134,7 +138,7 @@ def _vary_cutset(task: Task, parent: EnsembleMember | None, random: Generator) -
     return cutset.CutsetSettings(int(min_rows), _smoothing(parent, random))
 
 
-def _fit_cutset(task: Task, settings: cutset.CutsetSettings, allowance: Allowance) -> Fit:
+def _fit_cutset(task: Task, settings: cutset.CutsetSettings, budget: MemberBudget) -> FittedMember:
     network = cutset.CutsetNetwork(
         task, sample_of(task.coding, task.training), np.random.default_rng(task.seed)
     )
@@ -149,7 +153,7 @@ def _vary_mixtures(task: Task, parent: EnsembleMember | None, random: Generator)
     return {"clusters": min(int(clusters), 512), "smoothing": smoothing, "runs": 3}
 
 
-def _fit_mixtures(task: Task, settings: dict[str, Any] | None, allowance: Allowance) -> Fit:
+def _fit_mixtures(task: Task, settings: dict[str, Any] | None, budget: MemberBudget) -> FittedMember:
     fixed = {} if settings is None else {**settings, "steps": mixtures.FINAL_STEPS}
     learned = mixtures.learn(task, fixed, tune=settings is None)
     return learned.settings._asdict(), learned.circuit, learned.held_out
@@ -157,9 +161,9 @@ def _fit_mixtures(task: Task, settings: dict[str, Any] | None, allowance: Allowa
 
 REFINED = "learnspn with EM"
 METHODS = {
-    "mixtures": Method(_vary_mixtures, _fit_mixtures, 0.8),
-    "hclt": Method(_vary_hclt, _fit_hclt, 0.6),
-    "learnspn": Method(_vary_learnspn, _fit_learnspn, 0.1),
-    "cutset": Method(_vary_cutset, _fit_cutset, 0.02),
-    REFINED: Method(_vary_refined, _fit_refined, 0.02),
+    "mixtures": MemberLearner(_vary_mixtures, _fit_mixtures, 0.8),
+    "hclt": MemberLearner(_vary_hclt, _fit_hclt, 0.6),
+    "learnspn": MemberLearner(_vary_learnspn, _fit_learnspn, 0.1),
+    "cutset": MemberLearner(_vary_cutset, _fit_cutset, 0.02),
+    REFINED: MemberLearner(_vary_refined, _fit_refined, 0.02),
 }

@@ -11,10 +11,9 @@ import numpy as np
 from pclang import limits
 from pclang.analysis import verify
 from pclang.circuit import Graph
-from pclang.circuit.arrays import Ints
+from pclang.circuit.arrays import Floats, Ints
 from pclang.errors import DataError
-from pclang.learning.best.members import METHODS, REFINED, Allowance, EnsembleMember
-from pclang.learning.best.weights import fit_weights
+from pclang.learning.best.members import METHODS, REFINED, EnsembleMember, MemberBudget
 from pclang.learning.learnspn import tuning as learnspn
 from pclang.learning.nodes import rounded_shares
 from pclang.learning.task import Learned, Stopped, Task
@@ -25,20 +24,24 @@ LEAST_WEIGHT = 0.004
 PATIENCE = 20
 LEAST_GAIN = 3e-4
 """What PATIENCE members must add, as a share of the standard deviation of a row's log-likelihood."""
-SPARE = 0.04
+RESERVED_SHARE = 0.04
 """The share of the budget that is kept for work which cannot stop at once."""
 EDGES_FOR_A_NODE = 12
 """Checking a node takes as long as checking about this many edges."""
 
 
-class Search:
+WEIGHT_STEPS = 40
+"""Stopping EM early keeps the weights more even than the held-out rows alone would make them."""
+
+
+class EnsembleSearch:
     def __init__(self, task: Task, budget: float) -> None:
         self._task, self._budget = task, budget
         self._lock, self._random = Lock(), np.random.default_rng([task.seed, 3])
         self._members: list[EnsembleMember] = []
         self._history: list[float] = []
-        self._champions: dict[str, EnsembleMember] = {}
-        """Each method's best on its own. It is varied as well as the members are."""
+        self._best_of_method: dict[str, EnsembleMember] = {}
+        """Each method's best circuit, even if it has left the mixture. New settings may start from its."""
         self._refined: set[int] = set()
         self._spent = dict.fromkeys(METHODS, 0.0)
         if task.coding.codes.sizes.sum() > limits.TREE_PIECES:
@@ -56,9 +59,9 @@ class Search:
         assert quick.held_out is not None
         started = time.monotonic()
         verify(quick.circuit)
-        self._check_rate = (time.monotonic() - started) / (_bulk(quick.circuit) + 2_000)
+        self._check_rate = (time.monotonic() - started) / (_size_to_check(quick.circuit) + 2_000)
         self._admit(EnsembleMember("learnspn", quick.settings, quick.circuit, quick.held_out))
-        self._champions.clear()
+        self._best_of_method.clear()
 
         task.in_parallel(self._work, task.threads)
         circuits = [m.circuit for m in self._members] if all_rows is None else self._refit(all_rows)
@@ -78,7 +81,7 @@ class Search:
                 task = replace(self._task, seed=seed, threads=1, progress=None, deadline=self._deadline())
             member = None
             try:
-                settings, circuit, scores = METHODS[method].fit(task, settings, self._allowance(task))
+                settings, circuit, scores = METHODS[method].fit(task, settings, self._member_budget(task))
                 if scores is None:
                     task.advance()
                     scores = task.score(circuit, task.validation)
@@ -106,7 +109,7 @@ class Search:
         start = self._budget / 200
         method = min(spent, key=lambda m: (spent[m] + start) / (shares[m] + METHODS[m].least_share))
         candidates = unrefined if method == REFINED else [m for m in self._members if m.method == method]
-        parent = self._champions.get(method)
+        parent = self._best_of_method.get(method)
         if candidates and (method == REFINED or (parent and self._random.random() < 0.6)):
             chances = self._weights[[self._members.index(member) for member in candidates]] ** 2
             parent = candidates[self._random.choice(len(candidates), p=chances / chances.sum())]
@@ -116,9 +119,9 @@ class Search:
 
     def _admit(self, member: EnsembleMember) -> None:
         """Weigh the members afresh. Those that hardly count go, and more if they would be too large."""
-        rival = self._champions.get(member.method)
+        rival = self._best_of_method.get(member.method)
         if rival is None or member.scores.mean() > rival.scores.mean():
-            self._champions[member.method] = member
+            self._best_of_method[member.method] = member
         members = [*self._members, member]
         while True:
             weights, scores = fit_weights(np.array([each.scores for each in members]))
@@ -151,7 +154,7 @@ class Search:
                 task = replace(whole, seed=member.seed, threads=1)
                 task.advance()
                 circuits[order[turn]] = METHODS[member.method].fit(
-                    task, member.settings, self._allowance(task)
+                    task, member.settings, self._member_budget(task)
                 )[1]
 
         with suppress(Stopped):
@@ -170,19 +173,34 @@ class Search:
             history[-1] - history[-1 - PATIENCE] <= LEAST_GAIN * self._scores.std() + 1e-9
         )
 
-    def _allowance(self, task: Task) -> Allowance:
+    def _member_budget(self, task: Task) -> MemberBudget:
         seconds = min(self._budget / 4, 0.7 * (task.deadline - time.monotonic()))
-        return Allowance(max(seconds, 1e-3), MOST_EDGES / 4)
+        return MemberBudget(max(seconds, 1e-3), MOST_EDGES / 4)
 
     def _check_time(self, members: list[EnsembleMember]) -> float:
-        return self._check_rate * sum(_bulk(member.circuit) for member in members)
+        return self._check_rate * sum(_size_to_check(member.circuit) for member in members)
 
     def _deadline(self) -> float:
-        """It leaves time to learn the members again, if that is wanted, and to check the mixture."""
+        """When to stop searching, so that there is time to refit the members and to check the mixture."""
         seconds = [member.seconds for member in self._members]
         again = 1.3 * max(sum(seconds) / self._task.threads, *seconds) if self._refits else 0.0
-        return self._task.started + (1 - SPARE) * self._budget - 1.5 * self._check_time(self._members) - again
+        return (
+            self._task.started
+            + (1 - RESERVED_SHARE) * self._budget
+            - 1.5 * self._check_time(self._members)
+            - again
+        )
 
 
-def _bulk(circuit: Graph) -> float:
+def _size_to_check(circuit: Graph) -> float:
     return circuit.num_nodes + circuit.num_edges / EDGES_FOR_A_NODE
+
+
+def fit_weights(scores: Floats) -> tuple[Floats, Floats]:
+    """For members × rows of log-likelihoods: weights by EM, and the mixture's log-likelihood of each row."""
+    peaks = scores.max(axis=0)
+    likelihoods = np.exp(scores - peaks)
+    weights = np.full(len(scores), 1 / len(scores))
+    for _ in range(WEIGHT_STEPS):
+        weights = weights * (likelihoods @ (1 / (weights @ likelihoods))) / len(peaks)
+    return weights, peaks + np.log(weights @ likelihoods)

@@ -38,6 +38,8 @@ _HASH_FACTORS = np.random.default_rng(0).integers(2**64, size=1024, dtype=np.uin
 
 @dataclass(frozen=True)
 class Coding:
+    """A table, its codes, and the description of each numeric column."""
+
     table: TrainingTable
     codes: Codes
     is_bool: NDArray[np.bool_]
@@ -50,7 +52,7 @@ class Coding:
 
     @property
     def most_smoothing(self) -> float:
-        """That leak, in rows."""
+        """`most_leak` as a number of rows."""
         return self.most_leak * self.table.training_rows
 
     def only(self, columns: Sequence[int]) -> "Coding":
@@ -68,7 +70,7 @@ class Coding:
         return np.asarray(smoothed / smoothed.sum())
 
 
-class Sample(NamedTuple):
+class WeightedRows(NamedTuple):
     """Rows of a table by number, each standing for `weights` rows."""
 
     rows: Ints
@@ -116,11 +118,11 @@ def encode(table: TrainingTable) -> Coding:
     return Coding(table, Codes(cells, states, sizes, axes, positions, scales), is_bool, numerics)
 
 
-def sample_of(coding: Coding, rows: Ints) -> Sample:
+def sample_of(coding: Coding, rows: Ints) -> WeightedRows:
     weights = coding.table.weights[rows]
     if coding.numerics:  # Nothing would be merged, so nothing need be compiled.
-        return Sample(rows, weights)
-    return Sample(*merge_equal(coding.codes, rows, weights, np.arange(len(coding.is_bool))))
+        return WeightedRows(rows, weights)
+    return WeightedRows(*merge_equal(coding.codes, rows, weights, np.arange(len(coding.is_bool))))
 
 
 def merge_equal(codes: Codes, rows: Ints, weights: Floats, columns: Ints) -> tuple[Ints, Floats]:

@@ -24,12 +24,16 @@ MOST_LABELS = 1_000
 _RECORDED = re.compile(r"real\((.*)\)")
 
 
+def column_hint(unknown: object, names: Sequence[str]) -> str:
+    near = closest(str(unknown), names)
+    return f"Did you mean {near!r}?" if near is not None else f"The columns are {listing(names)}."
+
+
 def check_types(types: Mapping[str, Type], names: Sequence[str]) -> None:
     known = set(names)
     for name, given in types.items():
         if name not in known:
-            near = closest(str(name), names)
-            hint = f"Did you mean {near!r}?" if near is not None else f"The columns are {listing(names)}."
+            hint = column_hint(name, names)
             raise DataError(f"a type is given for {name!r}, but there is no such column. {hint}")
         try:
             is_recorded = isinstance(given, Domain) or bool(stated_recording(given))

@@ -1,6 +1,7 @@
 """The domain of a named table's column, or why the column is best left out."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -82,3 +83,13 @@ def _labels(column: pl.Series) -> Domain:
     distinct = column.drop_nulls().unique()
     values = distinct.to_numpy() if distinct.dtype.is_float() else distinct.to_list()
     return Domain("labels", tuple(sorted(map(str, values))))
+
+
+def lookalikes(domain: Domain) -> tuple[str, str] | None:
+    """Two labels that differ only in letter case, width, padding or a full stop."""
+    seen: dict[str, str] = {}
+    for label in map(str, domain.states if domain.kind == "labels" else ()):
+        first = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().strip().rstrip("."), label)
+        if first != label:
+            return first, label
+    return None

@@ -20,7 +20,7 @@ BINS = 128
 FEW_VALUES = 16
 """With no more distinct values than this, each one that repeats is an atom."""
 MOST_ATOMS = 12
-"""Unless atoms are nearly the whole column."""
+"""A column may have more only if they cover nearly all its cells."""
 _MOST_LEVERAGE = 20
 
 

@@ -26,9 +26,9 @@ MOST_RANGES, MOST_FINE_RANGES = 16, 40
 MOST_EXTRA_RANGES = 12
 MOST_BINS = 256
 UNSEEN = 0.25
-"""The rows' worth of a gap or a tail, or less in a table of under a thousand rows."""
+"""A gap or a tail weighs as much as so many rows, or less in a table of under a thousand rows."""
 LEAST_HEAP = 4
-"""A value of fewer rows is never written down."""
+"""A value that fewer rows have is never a heap, so the circuit does not record it."""
 _HEAP_EVIDENCE = 4.0  # In nats.
 
 
@@ -38,7 +38,7 @@ class _Heaps(NamedTuple):
     pieces: Ints
 
 
-class _Bins(NamedTuple):
+class _ColumnBins(NamedTuple):
     """Bin i is `edges[i]` to `edges[i + 1]`. The first and the last are the tails."""
 
     edges: Floats
@@ -49,7 +49,7 @@ class _Bins(NamedTuple):
     tail_scale: float
     heaps: _Heaps
     means: Floats
-    """Of each piece's rows."""
+    """The mean of each piece's rows."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ColumnPieces:
     sizes: Ints
     most_smoothing: Floats
     """For each column, the rows' worth of `NumericColumn.most_leak`, counting its wild cells too."""
-    bins: dict[int, _Bins]
+    bins: dict[int, _ColumnBins]
 
     def add(self, builder: Builder, column: int) -> Ints:
         """A node for each of the column's pieces."""
@@ -89,7 +89,7 @@ class ColumnPieces:
         return np.concatenate([*ranges, add_values(builder, column, domain, points)])
 
     def log_densities(self, column: int, rows: Ints) -> Floats:
-        """Of each row's cell within its piece, as if the row had not helped to make the bins. 0 for a gap."""
+        """Each cell's log density within its piece, leaving its own row out of the bins. 0 for a gap."""
         edges, weights, pieces, points, scale, heaps, _ = self.bins[column]
         table, step = self.coding.table, self.coding.numerics[column].step
         cells, own = table.cells[rows, column].astype(np.float64), rows < table.training_rows
@@ -110,7 +110,7 @@ class ColumnPieces:
         return np.where(np.isnan(cells) | np.isin(cells, points), 0.0, logs)
 
 
-def cut(coding: Coding, rows: Ints, is_fine: bool = False) -> ColumnPieces:
+def cut_into_pieces(coding: Coding, rows: Ints, is_fine: bool = False) -> ColumnPieces:
     """The pieces that suit these rows."""
     table, sizes = coding.table, coding.codes.sizes.copy()
     most_leaks, bins, found = np.full(len(sizes), np.inf), {}, {}
@@ -131,7 +131,7 @@ def cut(coding: Coding, rows: Ints, is_fine: bool = False) -> ColumnPieces:
     return ColumnPieces(coding, cells, sizes, most_leaks * len(rows), bins)
 
 
-def _cut_numbers(numeric: NumericColumn, cells: Floats, row_weights: Floats, is_fine: bool) -> _Bins:
+def _cut_numbers(numeric: NumericColumn, cells: Floats, row_weights: Floats, is_fine: bool) -> _ColumnBins:
     points = numeric.atoms[:0] if numeric.step else numeric.atoms
     if not (is_point := np.isin(cells, points)).all():
         cells, row_weights = cells[~is_point], row_weights[~is_point]
@@ -184,7 +184,7 @@ def _cut_numbers(numeric: NumericColumn, cells: Floats, row_weights: Floats, is_
     all_pieces = np.column_stack([own, own, gap_pieces]).ravel()[is_kept]
     scale = float(rounded(np.array([spread]))[0])
     tails = unseen * np.minimum(weights[[0, -1]] / 20, 1) * min(1.0, numeric.most_leak * counts.sum())
-    return _Bins(
+    return _ColumnBins(
         np.concatenate([[-np.inf], starts[is_kept], [highs[-1], np.inf]]),
         np.concatenate([tails[:1], all_weights, tails[1:]]),
         np.concatenate([own[:1], all_pieces, own[-1:]]),

@@ -20,8 +20,7 @@ from pclang.learning.data.domains import (
     stated_recording,
 )
 from pclang.learning.data.resolution import are_whole, number_domain
-from pclang.learning.data.table import TrainingTable
-from pclang.learning.data.weighting import weighted
+from pclang.learning.data.table import TrainingTable, weighted
 from pclang.tables.names import listing
 from pclang.tables.rows import expectation
 
@@ -96,14 +95,13 @@ def _read_arrays(sources: Sequence[Any], types: Mapping[str, Type]) -> TrainingT
                 raise DataError(f"column {name!r}: in an array, a category's values are whole numbers")
             domain = integer_states(numbers) if given == "category" else number_domain(numbers)
         variables.append(Variable(name, domain))
-    return _checked([tables.Rows(part, variables, part) for part in parts], types, is_users=True)
+    return _checked([tables.Rows(part, variables, part) for part in parts], types, is_callers_array=True)
 
 
 def _read_named(sources: Sequence[tables.Table], types: Mapping[str, Type]) -> TrainingTable:
     import polars as pl
 
-    from pclang.learning.data.inference import infer_domain
-    from pclang.learning.data.lookalikes import lookalikes
+    from pclang.learning.data.inference import infer_domain, lookalikes
     from pclang.tables.table import columns_of
     from pclang.tables.table_rows import TableRows
 
@@ -155,7 +153,7 @@ def _read_named(sources: Sequence[tables.Table], types: Mapping[str, Type]) -> T
         for variable in variables
         if variable.name not in types and (pair := lookalikes(variable.domain))
     )
-    return replace(_checked(parts, types, is_users=False), left_out=left_out, doubts=doubts)
+    return replace(_checked(parts, types, is_callers_array=False), left_out=left_out, doubts=doubts)
 
 
 def _check_size(source: str, rows: int, columns: int) -> None:
@@ -167,8 +165,10 @@ def _check_size(source: str, rows: int, columns: int) -> None:
         )
 
 
-def _checked(parts: Sequence[tables.Rows], types: Mapping[str, Type], is_users: bool) -> TrainingTable:
-    """`is_users` says that the cells may be the caller's own array, which must not change."""
+def _checked(
+    parts: Sequence[tables.Rows], types: Mapping[str, Type], is_callers_array: bool
+) -> TrainingTable:
+    """`is_callers_array` says that the cells must be copied before any of them is changed."""
     variables = tuple(parts[0].variables)
     for variable in variables:
         if len(variable.domain.states) > limits.LEARNED_STATES:
@@ -197,15 +197,15 @@ def _checked(parts: Sequence[tables.Rows], types: Mapping[str, Type], is_users: 
                 where = ("" if part is parts[0] else "validation rows: ") + part.place(row)
                 raise DataError(f"{where}, column {variable.name!r}: cannot learn from {value!r}. {cause}")
     return _recorded(
-        variables, _stacked([part.cells for part in parts]), len(parts[0].cells), types, is_users
+        variables, _stacked([part.cells for part in parts]), len(parts[0].cells), types, is_callers_array
     )
 
 
 def _recorded(
-    variables: Sequence[Variable], cells: Any, height: int, types: Mapping[str, Type], is_users: bool
+    variables: Sequence[Variable], cells: Any, height: int, types: Mapping[str, Type], is_callers_array: bool
 ) -> TrainingTable:
     """The table with each cell on its column's step, which makes float32 and float64 the same table."""
-    variables, needs_copy = list(variables), is_users or cells.dtype != np.float64
+    variables, needs_copy = list(variables), is_callers_array or cells.dtype != np.float64
     for column, variable in enumerate(variables):
         if variable.domain.kind == "real":
             domain, values = variable.domain, cells[:, column].astype(np.float64, copy=False)

@@ -13,12 +13,12 @@ import numpy as np
 from pclang import limits
 from pclang.circuit.arrays import Floats
 from pclang.errors import PclangError
-from pclang.learning.chow_liu import Tree, find_tree
-from pclang.learning.data.coding import Sample, sample_of
-from pclang.learning.data.pieces import ColumnPieces, cut
+from pclang.learning.chow_liu import ChowLiuTree, find_tree
+from pclang.learning.data.coding import WeightedRows, sample_of
+from pclang.learning.data.pieces import ColumnPieces, cut_into_pieces
 from pclang.learning.hclt.kernels import CHUNK
 from pclang.learning.hclt.model import HiddenTree
-from pclang.learning.task import LEAST_TO_TUNE, Learned, Task, first_as_good
+from pclang.learning.task import LEAST_TO_TUNE, Learned, Task, first_near_best
 
 PASSES = 30
 FIRST_STEP = 0.9
@@ -36,19 +36,19 @@ class HcltSettings(NamedTuple):
 DEFAULTS = HcltSettings(hidden_states=16, smoothing=1.0)
 
 
-def most_states(tree: Tree, weights: float = MOST_WEIGHTS) -> int:
+def most_states(tree: ChowLiuTree, weights: float = MOST_WEIGHTS) -> int:
     return max(math.isqrt(int(weights / len(np.unique(tree.parents)))), 2)
 
 
-def structure(task: Task, sample: Sample | None = None) -> tuple[ColumnPieces, Tree]:
-    pieces, columns = cut(task.coding, task.training), np.arange(len(task.coding.is_bool))
+def structure(task: Task, sample: WeightedRows | None = None) -> tuple[ColumnPieces, ChowLiuTree]:
+    pieces, columns = cut_into_pieces(task.coding, task.training), np.arange(len(task.coding.is_bool))
     return pieces, find_tree(task, pieces, sample or sample_of(task.coding, task.training), columns)
 
 
 def train(
     task: Task,
     pieces: ColumnPieces,
-    tree: Tree,
+    tree: ChowLiuTree,
     settings: HcltSettings,
     *,
     passes: int = PASSES,
@@ -58,7 +58,7 @@ def train(
     """Steps shrink to about a whole pass's worth as either the passes or the seconds run out."""
     if settings.hidden_states > (most := most_states(tree, limits.EDGES / 2)):
         raise PclangError(f"for so many columns, hidden_states must be at most {most}")
-    rows, started = task.coding.table.drawn(task.training), time.monotonic()
+    rows, started = task.coding.table.repeated_by_weight(task.training), time.monotonic()
     model = HiddenTree(pieces, tree, *settings, np.random.default_rng([task.seed, 1]))
     batch = CHUNK * int(np.clip(len(rows) // (24 * CHUNK), 1, 4 if len(rows) < 50_000 else 8))
     least = min(batch / len(rows) / 2, 0.5)
@@ -88,7 +88,7 @@ def learn(task: Task, fixed: dict[str, Any], tune: bool) -> Learned:
             tried[new[at]] = model, model.score(task, held_out)
 
         task.in_parallel(try_one, len(new))
-        return candidates[first_as_good([tried[candidate][1] for candidate in candidates])]
+        return candidates[first_near_best([tried[candidate][1] for candidate in candidates])]
 
     # Rows are too few for states that would get a handful each.
     most = min(most_states(tree), max(len(rows) // 20, 2))

@@ -18,7 +18,7 @@ from pclang.fitting.jit import kernel
 CHUNK = 128
 _TINY = np.float32(1e-15)  # Keeps clear of subnormal numbers, which are slow.
 
-Singles = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
 
 class TreeShape(NamedTuple):
@@ -34,26 +34,26 @@ class TreeShape(NamedTuple):
 class TreeNumbers(NamedTuple):
     """Probabilities, or expected counts."""
 
-    transitions: Singles
+    transitions: Float32s
     """Hidden variables × the parent's states × states. The root uses only its first row."""
-    emissions: Singles
+    emissions: Float32s
     """Pieces × states."""
 
 
-class Scratch(NamedTuple):
-    beliefs: Singles
+class PassArrays(NamedTuple):
+    beliefs: Float32s
     """For each hidden variable, in proportion to the likelihood of the cells below it; then its posterior."""
-    messages: Singles
+    messages: Float32s
     """That likelihood, for each of its parent's states."""
 
 
-def scratch_for(numbers: TreeNumbers) -> Scratch:
-    return Scratch(*np.empty((2, *numbers.transitions.shape[:2], CHUNK), np.float32))
+def scratch_for(numbers: TreeNumbers) -> PassArrays:
+    return PassArrays(*np.empty((2, *numbers.transitions.shape[:2], CHUNK), np.float32))
 
 
 @kernel
 def log_likelihoods(
-    shape: TreeShape, numbers: TreeNumbers, scratch: Scratch, cells: NDArray[Any], rows: Ints
+    shape: TreeShape, numbers: TreeNumbers, scratch: PassArrays, cells: NDArray[Any], rows: Ints
 ) -> Floats:
     """Of the pieces that the cells fall in."""
     logs = np.empty(len(rows))
@@ -69,7 +69,7 @@ def log_likelihoods(
 def add_counts(
     shape: TreeShape,
     numbers: TreeNumbers,
-    scratch: Scratch,
+    scratch: PassArrays,
     cells: NDArray[Any],
     rows: Ints,
     counts: TreeNumbers,
@@ -105,7 +105,7 @@ def add_counts(
 def train(
     shape: TreeShape,
     numbers: TreeNumbers,
-    scratch: Scratch,
+    scratch: PassArrays,
     cells: NDArray[Any],
     batches: Ints,
     running: TreeNumbers,
@@ -154,7 +154,7 @@ def maximize(shape: TreeShape, counts: TreeNumbers, priors: TreeNumbers, numbers
 
 
 @kernel
-def _upward(shape: TreeShape, numbers: TreeNumbers, scratch: Scratch, codes: NDArray[Any]) -> Floats:
+def _upward(shape: TreeShape, numbers: TreeNumbers, scratch: PassArrays, codes: NDArray[Any]) -> Floats:
     beliefs, messages = scratch
     states = beliefs.shape[1]
     spare, marks = np.empty((states, CHUNK), np.float32), np.empty((_most_pieces(shape), CHUNK), np.float32)
@@ -185,7 +185,7 @@ def _upward(shape: TreeShape, numbers: TreeNumbers, scratch: Scratch, codes: NDA
 
 
 @kernel
-def _multiply(target: Singles, factor: Singles, is_started: bool, totals: Singles, scales: Floats) -> None:
+def _multiply(target: Float32s, factor: Float32s, is_started: bool, totals: Float32s, scales: Floats) -> None:
     """Each row of the table is scaled to add up to 1, and `scales` keeps account of that."""
     if not is_started:
         for state in range(len(target)):
@@ -225,7 +225,7 @@ def _codes(shape: TreeShape, cells: NDArray[Any], rows: Ints) -> NDArray[Any]:
 
 
 @kernel
-def _mark(marks: Singles, codes: NDArray[Any], wild: int) -> None:
+def _mark(marks: Float32s, codes: NDArray[Any], wild: int) -> None:
     """1 at each row's piece. The code `wild` marks every piece."""
     for piece in range(len(marks)):
         for i in range(CHUNK):
@@ -233,7 +233,7 @@ def _mark(marks: Singles, codes: NDArray[Any], wild: int) -> None:
 
 
 @kernel
-def _add(target: Singles, amounts: Singles) -> None:
+def _add(target: Float32s, amounts: Float32s) -> None:
     for i in range(target.shape[0]):
         for j in range(target.shape[1]):
             target[i, j] += amounts[i, j]

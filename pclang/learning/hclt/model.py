@@ -6,7 +6,7 @@ import numpy as np
 
 from pclang.circuit import Builder, Graph
 from pclang.circuit.arrays import Floats, Ints, starts_of
-from pclang.learning.chow_liu import Tree, add_tree
+from pclang.learning.chow_liu import ChowLiuTree, add_tree
 from pclang.learning.data.pieces import ColumnPieces
 from pclang.learning.hclt import kernels
 from pclang.learning.hclt.kernels import CHUNK, TreeNumbers, TreeShape
@@ -24,7 +24,12 @@ class HiddenTree:
     depends on its parent's."""
 
     def __init__(
-        self, pieces: ColumnPieces, tree: Tree, states: int, smoothing: float, random: np.random.Generator
+        self,
+        pieces: ColumnPieces,
+        tree: ChowLiuTree,
+        states: int,
+        smoothing: float,
+        random: np.random.Generator,
     ) -> None:
         self._pieces, self._random = pieces, random
         inner = np.union1d([0], tree.parents[1:])
@@ -42,7 +47,7 @@ class HiddenTree:
         rows = max(margin.sum() for margin in margins)
         limit = float(pieces.most_smoothing.min())
         least = float(np.clip(1e-3 * limit / rows, 1e-15, 1e-9))
-        self._priors = _singles(
+        self._priors = _in_float32(
             np.full((1, states, states), min(smoothing**0.5, limit) / states / rows + least),
             min(smoothing, limit) * shares / rows + least,
         )
@@ -50,8 +55,8 @@ class HiddenTree:
         moves = random.exponential(size=(len(inner), states, states)) / states
         moves[1:] = _LEAVING * moves[1:] + np.eye(states)
         emissions = shares * random.lognormal(0, 1, (len(shares), states))
-        self._running = _singles(moves / states, emissions / states)
-        self.numbers = _singles(*self._running)
+        self._running = _in_float32(moves / states, emissions / states)
+        self.numbers = _in_float32(*self._running)
         kernels.maximize(self.shape, self._running, self._priors, self.numbers)
         self._scratch = kernels.scratch_for(self.numbers)
 
@@ -94,5 +99,5 @@ class HiddenTree:
         return finish_rounded(builder, root, name, coding.table.variables)
 
 
-def _singles(*arrays: Floats | kernels.Singles) -> TreeNumbers:
+def _in_float32(*arrays: Floats | kernels.Float32s) -> TreeNumbers:
     return TreeNumbers(*(np.array(each, np.float32, order="C") for each in arrays))

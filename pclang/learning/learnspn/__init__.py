@@ -1,5 +1,5 @@
 """LearnSPN.
 
 `growth` splits columns by `independence` and rows by `clustering`. `assembly` makes a circuit of the result,
-with `leaves` fitted to `statistics`. `tuning` chooses the settings.
+with leaves that are fitted to `statistics`. `tuning` chooses the settings.
 """

@@ -15,19 +15,18 @@ from numpy.typing import NDArray
 from pclang.circuit.arrays import Floats, Ints
 from pclang.fitting.jit import kernel_part, lean_kernel
 from pclang.learning.data.coding import BLUR, Codes
-from pclang.learning.jit import uniform
 
 PRIOR_ROWS = 0.5
 """Each cluster is smoothed with this many rows' worth of all the rows."""
-SURE = 0.03
+LEAST_SHARE = 0.03
 """A row goes wholly to one cluster if its share in the other is less."""
-DIVISIBLE = 0.3
+LEAST_DIVISIBLE_WEIGHT = 0.3
 """A lighter row is not divided again, but goes to one cluster by chance. So no row is in many slices."""
-VAGUE = 0.8
+MOST_OVERLAP = 0.8
 """Clusters that overlap more than this would each be much like the whole, so the rows are cut sharply."""
 
 
-class Effort(NamedTuple):
+class EmEffort(NamedTuple):
     rows: int
     """About how many rows EM looks at."""
     restarts: int
@@ -37,7 +36,7 @@ class Effort(NamedTuple):
     """EM steps for the best restart."""
 
 
-Cluster = tuple[Ints, Floats, float]
+_Half = tuple[Ints, Floats, float]
 """Rows, their weights, and the total weight."""
 
 
@@ -45,7 +44,7 @@ _FIRST, _SECOND, _WHOLE = range(3)
 """The two clusters, and the whole subsample taken as one."""
 
 
-class _Features(NamedTuple):
+class _CodeFeatures(NamedTuple):
     firsts: Ints
     """Each column's first feature."""
     modes: Ints
@@ -71,10 +70,10 @@ class _Subsample(NamedTuple):
 class RowSplitter:
     """Splits one slice after another. Its arrays are large enough for `most_rows` and for that `effort`."""
 
-    def __init__(self, codes: Codes, most_rows: int, effort: Effort) -> None:
+    def __init__(self, codes: Codes, most_rows: int, effort: EmEffort) -> None:
         self._codes, width, features = codes, len(codes.sizes), int(codes.sizes.sum()) + len(codes.sizes)
         firsts, modes = np.empty((2, width + 1), np.int64)
-        self._features = _Features(firsts, modes, np.empty(features), *np.empty((2, 3, features)))
+        self._features = _CodeFeatures(firsts, modes, np.empty(features), *np.empty((2, 3, features)))
         size = min(most_rows, 2 * effort.rows + 100) + 1
         self._sample = _Subsample(
             np.empty(size, np.int64),
@@ -92,9 +91,9 @@ class RowSplitter:
         columns: Ints,
         counts: Floats,
         group: Ints,
-        effort: Effort,
+        effort: EmEffort,
         seed: int,
-    ) -> tuple[Cluster, Cluster, float]:
+    ) -> tuple[_Half, _Half, float]:
         """Two clusters, and their mixture's gain in log-likelihood for each row.
 
         `group` has the row of `counts`, which come from `Tally`, for each of `columns`.
@@ -116,9 +115,9 @@ def _split_rows(
     columns: Ints,
     counts: Floats,
     group: Ints,
-    effort: Effort,
+    effort: EmEffort,
     seed: int,
-    features: _Features,
+    features: _CodeFeatures,
     sample: _Subsample,
     new_rows: Ints,
     new_weights: Floats,
@@ -139,7 +138,7 @@ def _split_rows(
         shares = sample.shares[1 - best if is_trial else best]
         if is_trial:
             seed += 1
-            _start_from_a_column(codes, columns, features.firsts, sample, size, shares, uniform(seed))
+            _start_from_a_column(codes, columns, features.firsts, sample, size, shares, _uniform(seed))
         steps = effort.trial_steps if is_trial else effort.final_steps
         fit, bias, alone = _run_em(codes, columns, features, sample, size, total, shares, steps, not is_trial)
         if is_trial and (fit > best_fit or attempt == 0):
@@ -149,7 +148,7 @@ def _split_rows(
         share = sample.shares[best, i]
         first += sample.weights[i] * share
         mixed += sample.weights[i] * share * (1 - share)
-    cut = first / total if mixed > VAGUE * first * (1 - first / total) else -1.0
+    cut = first / total if mixed > MOST_OVERLAP * first * (1 - first / total) else -1.0
     ones, one_size, others, other_size = _assign(
         codes.cells, rows, weights, columns, features, bias, cut, seed + 1, new_rows, new_weights
     )
@@ -157,7 +156,7 @@ def _split_rows(
 
 
 @kernel_part
-def _list_features(sizes: Ints, columns: Ints, counts: Floats, group: Ints, features: _Features) -> float:
+def _list_features(sizes: Ints, columns: Ints, counts: Floats, group: Ints, features: _CodeFeatures) -> float:
     """Fill in `firsts`, `modes` and `priors`, and return the weight of all the rows."""
     firsts, modes, priors, feature_counts, _ = features
     total = 0.0
@@ -184,7 +183,7 @@ def _subsample(
     columns: Ints,
     wanted: int,
     seed: int,
-    features: _Features,
+    features: _CodeFeatures,
     sample: _Subsample,
 ) -> tuple[int, float]:
     """Fill in `sample` and its counts, and return its number of rows and its weight."""
@@ -202,7 +201,7 @@ def _subsample(
     size = 0
     for i in range(len(rows)):
         chosen[size], chosen_weights[size] = rows[i], max(weights[i], bar)
-        size += (weights[i] > bar * uniform(seed + i)) & (size + 1 < len(chosen))
+        size += (weights[i] > bar * _uniform(seed + i)) & (size + 1 < len(chosen))
 
     at, total, starts[0] = 0, 0.0, 0
     for i in range(size):
@@ -241,7 +240,7 @@ def _start_from_a_column(
 def _run_em(
     codes: Codes,
     columns: Ints,
-    features: _Features,
+    features: _CodeFeatures,
     sample: _Subsample,
     size: int,
     total: float,
@@ -294,7 +293,7 @@ def _run_em(
 
 @kernel_part
 def _fit_cluster(
-    codes: Codes, columns: Ints, features: _Features, cluster: int, size: float
+    codes: Codes, columns: Ints, features: _CodeFeatures, cluster: int, size: float
 ) -> tuple[float, float]:
     """Fit the `logs` of one cluster, of weight `size`, to its `counts`.
 
@@ -356,7 +355,7 @@ def _assign(
     rows: Ints,
     weights: Floats,
     columns: Ints,
-    features: _Features,
+    features: _CodeFeatures,
     bias: float,
     cut: float,
     seed: int,
@@ -374,10 +373,10 @@ def _assign(
         share = 1 / (1 + math.exp(-score))
         if cut >= 0:
             share = 1.0 if share > cut else 0.0
-        elif min(share, 1 - share) < SURE:
+        elif min(share, 1 - share) < LEAST_SHARE:
             share = 1.0 if share > 0.5 else 0.0
-        elif weight < DIVISIBLE:
-            share = 1.0 if uniform(seed + i) < share else 0.0
+        elif weight < LEAST_DIVISIBLE_WEIGHT:
+            share = 1.0 if _uniform(seed + i) < share else 0.0
         # The row is written to both, and overwritten where it has no share.
         new_rows[0, np.uint64(ones)], new_weights[0, np.uint64(ones)] = row, weight * share
         new_rows[1, np.uint64(others)], new_weights[1, np.uint64(others)] = row, weight * (1 - share)
@@ -386,3 +385,12 @@ def _assign(
         ones += share != 0
         others += share != 1
     return ones, one_size, others, other_size
+
+
+@lean_kernel
+def _uniform(counter: int) -> float:
+    """A number in [0, 1), by SplitMix64. Counting up from a random 62-bit seed gives a stream of them."""
+    bits = (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.float64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pclang.circuit.arrays import Floats, Ints, starts_of
-from pclang.learning.data.coding import Coding, Sample, merge_equal
-from pclang.learning.learnspn.clustering import Effort, RowSplitter
+from pclang.learning.data.coding import Coding, WeightedRows, merge_equal
+from pclang.learning.learnspn.clustering import EmEffort, RowSplitter
 from pclang.learning.learnspn.independence import ColumnGrouper
-from pclang.learning.learnspn.statistics import EntryStatistics, Tally, widths
+from pclang.learning.learnspn.statistics import EntryStatistics, StatisticsCounter, widths
 
 MOST_DEPTH = 48
 """Clusters that peel off a few rows at a time would otherwise take quadratic time."""
@@ -50,31 +50,34 @@ class _Slice(NamedTuple):
 
 def grow(
     coding: Coding,
-    sample: Sample,
+    sample: WeightedRows,
     significance: float,
     min_rows: float,
-    effort: Effort,
+    effort: EmEffort,
     random: np.random.Generator,
     advance: Callable[[float], None],
 ) -> SliceTree:
     """`advance` is told of each share of the work as it is done."""
     codes, width, size = coding.codes, len(coding.is_bool), float(sample.weights.sum())
-    tally, group_columns = Tally(codes, coding.table.cells), ColumnGrouper(codes, size, significance)
+    counter, group_columns = (
+        StatisticsCounter(codes, coding.table.cells),
+        ColumnGrouper(codes, size, significance),
+    )
     split_rows = RowSplitter(codes, len(sample.rows), effort)
     stack = [_Slice(*sample, size, np.arange(width), np.full(width, -1))]
     done: list[tuple[int, int, float, Ints, Ints, Floats]] = []
     entry_count = sum_count = 0
     # Every lone numeric column is tried as a mixture, and few turn out to be one.
-    lone_effort = Effort(effort.rows, restarts=2, trial_steps=1, final_steps=4)
+    lone_effort = EmEffort(effort.rows, restarts=2, trial_steps=1, final_steps=4)
     while stack:
-        piece = stack.pop()
-        rows, weights, columns = piece.rows, piece.weights, piece.columns
-        statistics, counts = tally(rows, weights, columns), tally.counts
+        slice_ = stack.pop()
+        rows, weights, columns = slice_.rows, slice_.weights, slice_.columns
+        statistics, counts = counter(rows, weights, columns), counter.counts
         groups: list[Ints] = []
-        if piece.size >= min_rows and piece.depth < MOST_DEPTH and len(rows) > 1:
+        if slice_.size >= min_rows and slice_.depth < MOST_DEPTH and len(rows) > 1:
             labels, found = group_columns(rows, weights, columns, counts)
             groups = [(labels == group).nonzero()[0] for group in range(found)]
-            if coding.numerics and piece.size >= LEAST_TO_MIX:
+            if coding.numerics and slice_.size >= LEAST_TO_MIX:
                 groups.extend(np.argwhere((labels < 0) & (codes.axes[columns] >= 0)))
         leaves = len(columns)
         for group in groups:
@@ -87,15 +90,15 @@ def grow(
             first, second, gain = split_rows(*merged, inside, counts, group, spent, seed)
             if not (first[2] >= LEAST_CLUSTER and second[2] >= LEAST_CLUSTER):
                 continue
-            if len(group) == 1 and not _worth_mixing(gain, min(piece.size, effort.rows)):
+            if len(group) == 1 and not _worth_mixing(gain, min(slice_.size, effort.rows)):
                 continue
             for cluster in (first, second):
-                stack.append(_Slice(*cluster, inside, above, len(done), sum_count, piece.depth + 1))
+                stack.append(_Slice(*cluster, inside, above, len(done), sum_count, slice_.depth + 1))
             sum_count += 1
             leaves -= len(group)
-        done.append((piece.parent, piece.sum, piece.size, columns, piece.above, statistics))
+        done.append((slice_.parent, slice_.sum, slice_.size, columns, slice_.above, statistics))
         entry_count += len(columns)
-        advance(piece.size * leaves / (size * width))
+        advance(slice_.size * leaves / (size * width))
 
     parents, sums, sizes, all_columns, all_above, all_statistics = zip(*done, strict=True)
     columns = np.concatenate(all_columns)

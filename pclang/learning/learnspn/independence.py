@@ -5,23 +5,35 @@ dependence of any shape, and no units. A level's rows are a bit mask, and a coun
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 from scipy.special import chdtri, xlogy
 
 from pclang.circuit.arrays import Floats, Ints
 from pclang.fitting.jit import kernel_part, lean_kernel
 from pclang.learning.data.coding import Codes
-from pclang.learning.jit import popcount
 
 MOST_LEVELS = 8
 MOST_BITS = 1 << 18
 """More rows than this are thinned evenly for the test."""
 
 Masks = NDArray[np.uint64]
+
+
+def _emit_popcount(_context: Any, _word: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return numba.int64(numba.uint64), emit
+
+
+_popcount: Callable[[np.uint64], int] = intrinsic(_emit_popcount)
 
 
 def critical_values(significance: float) -> Floats:
@@ -44,9 +56,9 @@ class _TestMemory(NamedTuple):
     levels: NDArray[np.uint32]
     """The mask of each column's each code."""
     masks: Masks
-    """One after another."""
+    """The words of the first mask, then those of the second, and so on."""
     latest_words: Masks
-    """Of each mask, while it is being filled."""
+    """For each mask, the word that is being filled."""
     ones: Ints
     """A column of two levels and no missing cell is known by one mask and this count of its bits."""
     waiting: Ints
@@ -75,7 +87,7 @@ class ColumnGrouper:
     def __call__(self, rows: Ints, weights: Floats, columns: Ints, counts: Floats) -> tuple[Ints, int]:
         """Each column's group, or -1 where it depends on no other; and how many groups there are.
 
-        `counts` come from `Tally`. The next call overwrites the groups.
+        `counts` come from `StatisticsCounter`. The next call overwrites the groups.
         """
         cells, sizes, groups = self._codes.cells, self._codes.sizes, self._groups[: len(columns)]
         return groups, _group_columns(
@@ -214,7 +226,7 @@ def _pack(
 def _overlap(masks: Masks, words: int, a: int, b: int) -> int:
     count = 0
     for word in range(words):
-        count += popcount(masks[np.uint64(a * words + word)] & masks[np.uint64(b * words + word)])
+        count += _popcount(masks[np.uint64(a * words + word)] & masks[np.uint64(b * words + word)])
     return count
 
 

@@ -35,8 +35,8 @@ def widths(codes: Codes) -> Ints:
     return codes.states + (codes.axes >= 0) * (1 + MOMENTS)
 
 
-class Tally:
-    """Adds up one set of rows after another."""
+class StatisticsCounter:
+    """Adds up the statistics of one slice after another, in arrays that it reuses."""
 
     def __init__(self, codes: Codes, values: NDArray[np.number]) -> None:
         self._codes, width = codes, len(codes.sizes)

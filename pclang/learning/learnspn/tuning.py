@@ -12,15 +12,15 @@ import numpy as np
 
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats, Ints
-from pclang.learning.data.coding import Coding, Sample, sample_of
+from pclang.learning.data.coding import Coding, WeightedRows, sample_of
 from pclang.learning.learnspn.assembly import assemble
-from pclang.learning.learnspn.clustering import Effort
+from pclang.learning.learnspn.clustering import EmEffort
 from pclang.learning.learnspn.growth import SliceTree, grow
 from pclang.learning.learnspn.statistics import widths
-from pclang.learning.task import LEAST_TO_TUNE, WORTH_MIXING, Learned, Task, first_as_good
+from pclang.learning.task import LEAST_TO_TUNE, WORTH_MIXING, Learned, Task, first_near_best
 
-QUICK = Effort(rows=200, restarts=1, trial_steps=1, final_steps=4)
-THOROUGH = Effort(rows=1000, restarts=3, trial_steps=3, final_steps=15)
+QUICK = EmEffort(rows=200, restarts=1, trial_steps=1, final_steps=4)
+THOROUGH = EmEffort(rows=1000, restarts=3, trial_steps=3, final_steps=15)
 
 MOST_TO_FOLD = 2_000
 """Up to this many rows, every row is held out in turn. One small split would be mostly noise."""
@@ -41,7 +41,7 @@ class LearnSpnSettings(NamedTuple):
 
 def learn(task: Task, fixed: dict[str, Any], tune: bool) -> Learned:
     settings = default_settings(task.coding)._replace(**fixed)
-    search = _Search(task)
+    search = _LearnSpnSearch(task)
     if tune and len(task.training) >= LEAST_TO_TUNE:
         return search.tune(settings, fixed)
     return task.learned(search.fit(settings, QUICK, share=1.0), settings)
@@ -49,7 +49,7 @@ def learn(task: Task, fixed: dict[str, Any], tune: bool) -> Learned:
 
 def fit(task: Task, settings: LearnSpnSettings) -> Graph:
     """With these settings, and as much care as tuning takes."""
-    return _Search(task).fit(settings, THOROUGH, share=1.0)
+    return _LearnSpnSearch(task).fit(settings, THOROUGH, share=1.0)
 
 
 def default_settings(coding: Coding) -> LearnSpnSettings:
@@ -69,7 +69,7 @@ def least_rows(coding: Coding) -> int:
     return max(10, int(coding.table.training_rows / clusters))
 
 
-class _Search:
+class _LearnSpnSearch:
     """Each tree has its own stream of random numbers, whichever thread grows it."""
 
     def __init__(self, task: Task) -> None:
@@ -114,27 +114,27 @@ class _Search:
                         for fold, (_, held_out) in enumerate(folds)
                     ])  # fmt: skip
             margin = WORTH_MIXING if setting == "runs" else 0.0
-            best = candidates[first_as_good([scores[candidate] for candidate in candidates], margin)]
+            best = candidates[first_near_best([scores[candidate] for candidate in candidates], margin)]
 
         if not self._validation.size:
             return Learned(self.fit(best, THOROUGH, final_share), best, scores[best])
         return self._task.learned(self._assemble(trees_of(best, 0), best), best, scores[best])
 
-    def _folds(self) -> list[tuple[Sample, Ints]]:
+    def _folds(self) -> list[tuple[WeightedRows, Ints]]:
         """Pairs of rows to learn from and rows to score."""
         folds = self._task.folds(len(self._training) if len(self._training) <= MOST_TO_FOLD else 1)
         return [(sample_of(self._coding, rows), held_out) for rows, held_out in folds]
 
-    def fit(self, settings: LearnSpnSettings, effort: Effort, share: float) -> Graph:
+    def fit(self, settings: LearnSpnSettings, effort: EmEffort, share: float) -> Graph:
         sample = sample_of(self._coding, self._training)
         jobs = [(sample, settings.significance, run) for run in range(settings.runs)]
         return self._assemble(self._grow(jobs, settings.min_rows, effort, share, "fitting"), settings)
 
     def _grow(
         self,
-        jobs: Sequence[tuple[Sample, float, int]],
+        jobs: Sequence[tuple[WeightedRows, float, int]],
         min_rows: float,
-        effort: Effort,
+        effort: EmEffort,
         share: float,
         stage: str,
     ) -> list[SliceTree]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from pclang.circuit import Builder, Graph
 from pclang.circuit.arrays import Floats, Ints
+from pclang.learning.background import add_background, background_share
 from pclang.learning.mixtures.clusters import Clusters
 from pclang.learning.mixtures.links import Link
-from pclang.learning.nodes import add_categoricals, add_layer, finish_rounded, rounded
-from pclang.learning.unusual import add_background, background_share
+from pclang.learning.nodes import add_categoricals, add_layer, add_product, finish_rounded, rounded
 
 _LAST_RESORT = 1e-30
 """Beside broad clusters the background is this much lighter: a row that falls to it predicts nothing."""
@@ -18,7 +18,7 @@ _LAST_RESORT = 1e-30
 
 def assemble(clusters: Clusters, links: Sequence[Link], name: str) -> Graph:
     builder, coding = Builder(), clusters.layout.coding
-    leaves, is_alone = _Leaves(builder, clusters), clusters.is_alone
+    leaves, is_alone = _ColumnNodes(builder, clusters), clusters.is_alone
     factors = np.full(is_alone.shape, -1)
     for link in links:
         if len(chosen := np.flatnonzero(is_alone[:, link.key] & is_alone[:, link.follower])):
@@ -34,7 +34,7 @@ def assemble(clusters: Clusters, links: Sequence[Link], name: str) -> Graph:
         nodes = alone[alone >= 0].tolist()
         if clusters.is_member[cluster].any():
             nodes.append(_add_normal(builder, clusters, cluster))
-        terms.append(nodes[0] if len(nodes) == 1 else builder.product(nodes))
+        terms.append(add_product(builder, nodes))
     order = np.argsort(-clusters.sizes, kind="stable")
     terms, weights = [terms[at] for at in order], clusters.sizes[order].tolist()
     if coding.numerics:
@@ -46,7 +46,7 @@ def assemble(clusters: Clusters, links: Sequence[Link], name: str) -> Graph:
     return finish_rounded(builder, root, name, coding.table.variables)
 
 
-class _Leaves:
+class _ColumnNodes:
     """Adds the nodes of the columns that stand alone. All clusters share the nodes of a column's states."""
 
     def __init__(self, builder: Builder, clusters: Clusters) -> None:

@@ -21,7 +21,7 @@ _LOG_2PI = float(np.log(2 * np.pi))
 MOST_SPILL = 0.1
 """The mass that a member may have beyond its column's bounds, where samples are recorded at the bound."""
 _BORROWED = np.array([0.01, 0.1, 0.5, 2.0, 8.0, 30.0, 150.0, 3000.0])
-"""The rows' worth that a cluster's shares may borrow."""
+"""The amounts of smoothing, in rows, that are tried for a cluster's shares."""
 
 
 Members = Literal["none", "best", "all"]
@@ -29,7 +29,7 @@ Members = Literal["none", "best", "all"]
 that says of the others."""
 
 
-class Softening(NamedTuple):
+class Regularization(NamedTuple):
     """How far the clusters may depart from their own rows."""
 
     smoothing: float
@@ -39,20 +39,20 @@ class Softening(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Statistics:
-    """Clusters × features."""
+class ClusterStatistics:
+    """Clusters × features: the weighted sum of the features of each cluster's rows."""
 
     dense: Floats
     sparse: Floats
 
     @classmethod
-    def of(cls, features: Features, shares: Floats) -> "Statistics":
+    def of(cls, features: Features, shares: Floats) -> "ClusterStatistics":
         """`shares` are rows × clusters."""
         shares = shares * features.weights[:, None]
         return cls(shares.T @ features.dense, (features.sparse.T @ shares).T)
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(self.dense + other.dense, self.sparse + other.sparse)
+    def __add__(self, other: "ClusterStatistics") -> "ClusterStatistics":
+        return ClusterStatistics(self.dense + other.dense, self.sparse + other.sparse)
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,11 @@ class Clusters:
     layout: FeatureLayout
     sizes: Floats
     shares: Floats
-    """Of each state, as in the sparse features."""
+    """The probability of each state, in the order of the sparse features."""
     is_member: Bools
     means: Floats
     covariances: Floats
-    """Of the joint columns. A column that stands alone has only its variance here."""
+    """These three are over the joint columns. A column that stands alone has only its variance here."""
 
     @classmethod
     def joined(cls, mixtures: Sequence["Clusters"]) -> "Clusters":
@@ -79,7 +79,7 @@ class Clusters:
     def without(self, column: int) -> "Clusters":
         """With a column summed out of the Normals, for features in which it is hidden."""
         is_member = self.is_member & (self.layout.joint_columns != column)
-        return replace(self, is_member=is_member, covariances=_among(self.covariances, is_member))
+        return replace(self, is_member=is_member, covariances=_between_members(self.covariances, is_member))
 
     @property
     def precisions(self) -> Floats:
@@ -87,7 +87,7 @@ class Clusters:
 
     @property
     def is_alone(self) -> Bools:
-        """For each column."""
+        """Clusters × columns: whether the column is outside the cluster's Normal."""
         is_alone = np.ones((len(self.sizes), len(self.layout.pieces.sizes)), dtype=np.bool_)
         is_alone[:, self.layout.joint_columns] = ~self.is_member
         return is_alone
@@ -120,31 +120,33 @@ class Clusters:
         return logs
 
 
-def estimate(layout: FeatureLayout, statistics: Statistics, softening: Softening) -> Clusters:
+def estimate(
+    layout: FeatureLayout, statistics: ClusterStatistics, regularization: Regularization
+) -> Clusters:
     """Every cluster has the mean of its own rows. Its spread and its shares borrow from all the clusters."""
     is_used = statistics.dense[:, 0] > 1e-9 * statistics.dense[:, 0].max()
-    statistics = Statistics(statistics.dense[is_used], statistics.sparse[is_used])
+    statistics = ClusterStatistics(statistics.dense[is_used], statistics.sparse[is_used])
     sizes = statistics.dense[:, 0]
-    shares, fits = _shares(layout, statistics.sparse, softening.smoothing)
+    shares, fits = _shares(layout, statistics.sparse, regularization.smoothing)
     rows = np.maximum(layout.by_column(statistics.sparse)[:, layout.numeric], 1e-9)
     alone = ((fits[:, layout.numeric] + statistics.dense[:, layout.first_alone :]) / rows)[:, layout.joint]
 
-    means, covariances = _normals(layout, statistics, softening)
+    means, covariances = _normals(layout, statistics, regularization)
     sds = np.sqrt(np.einsum("kii->ki", covariances))
     low, high = layout.limits[:, layout.joint]
     is_member = ndtr((low - means) / sds) + ndtr((means - high) / sds) < MOST_SPILL
     # A spike between two steps is no Normal.
     is_member &= sds > 0.6 * layout.steps[layout.joint]
     for _ in range(2):
-        precisions = np.einsum("kii->ki", np.linalg.inv(_among(covariances, is_member)))
+        precisions = np.einsum("kii->ki", np.linalg.inv(_between_members(covariances, is_member)))
         is_member &= (np.log(precisions) - 1 - _LOG_2PI) / 2 > alone
-    if softening.members != "best" or softening.blur:
-        is_member[:] = softening.members != "none"
+    if regularization.members != "best" or regularization.blur:
+        is_member[:] = regularization.members != "none"
     is_member &= is_member.sum(axis=1, keepdims=True) > 1
-    return Clusters(layout, sizes, shares, is_member, means, _among(covariances, is_member))
+    return Clusters(layout, sizes, shares, is_member, means, _between_members(covariances, is_member))
 
 
-def _among(covariances: Floats, is_member: Bools) -> Floats:
+def _between_members(covariances: Floats, is_member: Bools) -> Floats:
     is_kept = (is_member[:, :, None] & is_member[:, None]) | np.eye(is_member.shape[1], dtype=np.bool_)
     return covariances * is_kept
 
@@ -167,9 +169,9 @@ def _expected_shares(layout: FeatureLayout, counts: Floats, totals: Floats) -> F
     means = layout.by_column(counts * scores) / (totals + 1e-6)
     variances = (layout.by_column(counts * scores**2) + 1e-6) / (totals + 1e-6) - means**2
     # A bell curve over the pieces' Normal scores, as a multiple of the whole column's.
-    bells = (scores**2 - (scores - means[:, owners]) ** 2 / np.maximum(variances, 1e-3)[:, owners]) / 2
+    log_ratios = (scores**2 - (scores - means[:, owners]) ** 2 / np.maximum(variances, 1e-3)[:, owners]) / 2
     floor = min(1e-4, layout.coding.most_leak / 100)
-    expected: Floats = layout.shares * (np.exp(np.maximum(bells, -30.0)) + floor)
+    expected: Floats = layout.shares * (np.exp(np.maximum(log_ratios, -30.0)) + floor)
     weights = (totals / (totals + 10) + 1e-9)[:, owners]
     wanted = counts.sum(axis=0) + layout.shares
     for _ in range(2):  # Taken together, the clusters must borrow as much of each piece as the column has.
@@ -208,9 +210,11 @@ def best_borrowing(counts: Floats, expected: Floats, totals: Floats, owners: Int
     return np.exp(np.log(_BORROWED) @ chances), (fits * chances[:, None]).sum(axis=0)
 
 
-def _normals(layout: FeatureLayout, statistics: Statistics, softening: Softening) -> tuple[Floats, Floats]:
+def _normals(
+    layout: FeatureLayout, statistics: ClusterStatistics, regularization: Regularization
+) -> tuple[Floats, Floats]:
     """Each covariance borrows from the clusters' common shape, at its own size."""
-    smoothing, members, blur = softening
+    smoothing, members, blur = regularization
     width, sizes = len(layout.joint), statistics.dense[:, 0]
     averages = statistics.dense[:, : layout.first_alone] / sizes[:, None]
     means, own = averages[:, 1 : layout.first_pair], np.empty((len(sizes), width, width))

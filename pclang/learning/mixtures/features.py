@@ -16,9 +16,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 
-from pclang.circuit.arrays import Floats, Ints, starts_of
+from pclang.circuit.arrays import Bools, Floats, Ints, starts_of
 from pclang.learning.data.coding import Coding
-from pclang.learning.data.pieces import cut
+from pclang.learning.data.pieces import cut_into_pieces
 from pclang.learning.data.resolution import recorded_domain
 from pclang.learning.data.table import TrainingTable
 
@@ -59,7 +59,7 @@ class FeatureLayout:
     def __init__(self, coding: Coding, rows: Ints) -> None:
         """Numeric columns are cut into the pieces that suit these rows."""
         self.coding, numerics = coding, list(coding.numerics.values())
-        self.pieces = pieces = cut(coding, rows, is_fine=True)
+        self.pieces = pieces = cut_into_pieces(coding, rows, is_fine=True)
         self.numeric = np.array(list(coding.numerics), dtype=np.int64)
         self.centers = np.array([n.center for n in numerics])
         self.units = np.array([n.scale * n.sd for n in numerics])
@@ -146,8 +146,12 @@ class Features:
         """The rows that lack a joint column."""
         return np.flatnonzero(np.isnan(self.joint).any(axis=1))
 
-    def log_stretches(self) -> Floats:
+    @property
+    def is_observed(self) -> Bools:
+        """Rows × columns."""
+        codes = self.layout.coding.codes
+        return np.asarray(codes.cells[self.rows] < codes.sizes)
+
+    def log_jacobians(self) -> Floats:
         """For each row, what turns a log density of z into one in the columns' own units."""
-        layout, codes = self.layout, self.layout.coding.codes
-        is_seen = (codes.cells[self.rows] < codes.sizes)[:, layout.numeric]
-        return np.asarray(is_seen @ -np.log(layout.units))
+        return np.asarray(self.is_observed[:, self.layout.numeric] @ -np.log(self.layout.units))

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pclang.circuit.arrays import Bools, Floats, Ints
+from pclang.circuit.families.special.elementary import LOG_SQRT_2PI
 from pclang.fitting.jit import kernel_part, lean_kernel
-
-_HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
 
 class _Solution(NamedTuple):
@@ -62,7 +61,7 @@ def _log_corrections(
             for a in range(count):
                 square += pull[a] * pull[a]
                 determinant *= factor[a, a]
-            logs[i, k] = square / 2 + count * _HALF_LOG_2PI - math.log(determinant)
+            logs[i, k] = square / 2 + count * LOG_SQRT_2PI - math.log(determinant)
 
 
 @lean_kernel

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from pclang.circuit.arrays import Floats
 from pclang.learning.mixtures import targets
 from pclang.learning.mixtures.clusters import Clusters
-from pclang.learning.mixtures.em import normalized
+from pclang.learning.mixtures.em import shares_and_log_totals
 from pclang.learning.mixtures.features import Features
 
 COVER = 0.9
@@ -41,8 +41,8 @@ def _are_covered(clusters: Clusters, hidden: Features, target: int) -> Floats:
     """Factors × the rows that have all the joint columns. An interval's ends are rounded to the step."""
     layout, states = hidden.layout, hidden.layout.states_of(target)
     (at,) = np.flatnonzero(layout.joint_columns == target)
-    logs, means = targets.guesses(clusters, hidden, target)
-    shares, z = normalized(logs)[0], targets.z_of(hidden, target)
+    logs, means = targets.predictions(clusters, hidden, target)
+    shares, z = shares_and_log_totals(logs)[0], targets.z_of(hidden, target)
     rows, chosen = np.nonzero((shares > 1e-4) & clusters.is_member[:, at])
     sds, half = clusters.precisions[chosen, at, at] ** -0.5, layout.steps[layout.joint[at]] / 2
     alone = (shares * ~clusters.is_member[:, at]) @ clusters.shares[:, states]

@@ -26,11 +26,11 @@ _MOST_MOVE = 4.0
 _MOST_GROWTH = {"own": 1.0, "shared": 3.0}
 """The logarithm of a factor on its size. A shared tilt must also reach the clusters that lie far out."""
 
-Singles = NDArray[Any]
-"""In single precision, which halves the time of a step."""
+_Float32s = NDArray[Any]
+"""The steps run in single precision, which halves their time."""
 
 
-class Rates(NamedTuple):
+class StepSizes(NamedTuple):
     """The sizes of the steps, and their number."""
 
     own: float = 0.0
@@ -40,15 +40,15 @@ class Rates(NamedTuple):
     steps: int = 120
 
 
-def refined(clusters: Clusters, hidden: Features, target: int, rates: Rates, random: Generator) -> Clusters:
+def refined(
+    clusters: Clusters, hidden: Features, target: int, rates: StepSizes, random: Generator
+) -> Clusters:
     """`hidden` are the training rows' features without the target."""
     basis, columns = _basis(hidden.layout, target)
-    inputs = _singles(np.hstack([np.nan_to_num(hidden.joint), hidden.sparse @ basis]))
-    is_free = _singles(np.hstack([clusters.without(target).is_member, clusters.is_alone[:, columns]]))
-    judge, tilts = (
-        _Judge(clusters, hidden, target),
-        _Tilts(clusters, basis, _MOST_GROWTH["shared" if rates.shared else "own"]),
-    )
+    inputs = _float32s(np.hstack([np.nan_to_num(hidden.joint), hidden.sparse @ basis]))
+    is_free = _float32s(np.hstack([clusters.without(target).is_member, clusters.is_alone[:, columns]]))
+    objective = _PredictionObjective(clusters, hidden, target)
+    tilts = _Tilts(clusters, basis, _MOST_GROWTH["shared" if rates.shared else "own"])
     average, order = np.zeros_like(tilts.numbers), random.permutation(len(inputs))
     own_squares, shared_squares = np.zeros_like(tilts.bias), 0.0
     for step in range(1, rates.steps + 1):
@@ -56,9 +56,9 @@ def refined(clusters: Clusters, hidden: Features, target: int, rates: Rates, ran
         scores = inputs[rows] @ tilts.slopes.T + tilts.bias.T
         if rates.own:  # A row's own cluster fits it too well, so each row does without half of the clusters.
             scores -= np.float32(20) * random.integers(2, size=scores.shape, dtype=np.bool_)
-        pulls, sizes = judge.pulls(rows, scores).T, tilts.shares * (_JOINT_WEIGHT * BATCH)
-        by_bias = pulls.sum(axis=1, keepdims=True) - sizes
-        by_slope = (pulls @ inputs[rows] - sizes * tilts.means) * is_free
+        gradients, sizes = objective.gradients(rows, scores).T, tilts.shares * (_JOINT_WEIGHT * BATCH)
+        by_bias = gradients.sum(axis=1, keepdims=True) - sizes
+        by_slope = (gradients @ inputs[rows] - sizes * tilts.means) * is_free
 
         # A step is measured in the gradient's recent size. A cluster's own step turns about its mean.
         if rates.own:
@@ -68,9 +68,9 @@ def refined(clusters: Clusters, hidden: Features, target: int, rates: Rates, ran
             change[:, 0] -= (change[:, 1:] * tilts.means).sum(axis=1)
             tilts.numbers += change
         if rates.shared:
-            change = judge.outcomes.T @ np.hstack([by_bias, by_slope])
+            change = objective.outcomes.T @ np.hstack([by_bias, by_slope])
             shared_squares += (float((change**2).mean()) - shared_squares) / min(step, 30)
-            tilts.numbers += judge.outcomes @ (change * (rates.shared / (shared_squares**0.5 + 1e-6)))
+            tilts.numbers += objective.outcomes @ (change * (rates.shared / (shared_squares**0.5 + 1e-6)))
             tilts.slopes *= is_free
         tilts.restrain()
         average += (tilts.numbers - average) * (2 / (step + 1))
@@ -91,40 +91,43 @@ def tilted(clusters: Clusters, bias: Floats, slopes: Floats, by_state: Floats) -
     return replace(clusters, sizes=sizes, shares=shares, means=clusters.means + shifts)
 
 
-class _Judge:
+class _PredictionObjective:
     """The objective: the true class's log probability, or minus half of the squared error."""
 
     def __init__(self, clusters: Clusters, hidden: Features, target: int) -> None:
-        logs, outcomes = targets.guesses(clusters, hidden, target)
-        self._logs = _singles(np.maximum(logs - logs.max(axis=1, keepdims=True), -1e4))
-        self._weights = _singles(hidden.weights[:, None])
+        logs, outcomes = targets.predictions(clusters, hidden, target)
+        self._logs = _float32s(np.maximum(logs - logs.max(axis=1, keepdims=True), -1e4))
+        self._weights = _float32s(hidden.weights[:, None])
         self._classes = targets.classes_of(hidden, target) if targets.is_class(hidden, target) else None
         if self._classes is None:  # Each cluster's error, in units of the mixture's.
             outcomes = outcomes - targets.z_of(hidden, target)[:, None]
             outcomes /= np.sqrt(np.mean((_softmax(self._logs) * outcomes).sum(axis=1) ** 2)) + 1e-9
-        self.outcomes = _singles(outcomes)
+        self.outcomes = _float32s(outcomes)
 
-    def pulls(self, rows: Ints, scores: Singles) -> Singles:
+    def gradients(self, rows: Ints, scores: _Float32s) -> _Float32s:
         """Rows × clusters: the gradient by the `scores`, which are added to the log-likelihoods."""
         shares = _softmax(self._logs[rows] + scores)
         if self._classes is None:
             errors = (shares * self.outcomes[rows]).sum(axis=1, keepdims=True)
-            pulls = shares * (errors - self.outcomes[rows]) * np.clip(errors, -5, 5)
+            gradients = shares * (errors - self.outcomes[rows]) * np.clip(errors, -5, 5)
         else:
             agreeing = shares * (self.outcomes.T[self._classes[rows]] + 1e-8)
-            pulls = agreeing / agreeing.sum(axis=1, keepdims=True) - shares
-        return np.asarray((pulls + _JOINT_WEIGHT * shares) * self._weights[rows])
+            gradients = agreeing / agreeing.sum(axis=1, keepdims=True) - shares
+        return np.asarray((gradients + _JOINT_WEIGHT * shares) * self._weights[rows])
 
 
 class _Tilts:
-    """A row of numbers for each cluster, and to second order its tilted share and means of the inputs."""
+    """Each cluster's bias and slopes. `shares` and `means` estimate, to second order, what they lead to."""
 
     def __init__(self, clusters: Clusters, basis: Floats, most_growth: float) -> None:
         self._most_growth = most_growth
         means = clusters.shares @ basis
-        self._variances = _singles(np.maximum(clusters.shares @ basis**2 - means**2, 0))
-        self._covariances, self._log_sizes = _singles(clusters.covariances), _singles(np.log(clusters.sizes))
-        self._centres = _singles(np.hstack([clusters.means, means]))
+        self._variances = _float32s(np.maximum(clusters.shares @ basis**2 - means**2, 0))
+        self._covariances, self._log_sizes = (
+            _float32s(clusters.covariances),
+            _float32s(np.log(clusters.sizes)),
+        )
+        self._centres = _float32s(np.hstack([clusters.means, means]))
         self.numbers = np.zeros((len(means), 1 + self._centres.shape[1]), np.float32)
         self.bias, self.slopes = self.numbers[:, :1], self.numbers[:, 1:]
         self.restrain()
@@ -156,10 +159,10 @@ def _basis(layout: FeatureLayout, target: int) -> tuple[Floats, Ints]:
     return basis * (layout.owners[:, None] == columns), columns
 
 
-def _singles(numbers: ArrayLike) -> Singles:
+def _float32s(numbers: ArrayLike) -> _Float32s:
     return np.asarray(numbers, np.float32)
 
 
-def _softmax(scores: Singles) -> Singles:
+def _softmax(scores: _Float32s) -> _Float32s:
     shares = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), np.float32(-30)))
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))

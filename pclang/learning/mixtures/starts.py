@@ -13,7 +13,7 @@ _COMMON_LABEL, _COMMON_PIECE = 0.02, 0.1
 _TRIED_SPLITS = 12
 
 
-class Points(NamedTuple):
+class RowPoints(NamedTuple):
     """Rows as points, whose distances do not depend on any column's units."""
 
     places: Floats
@@ -30,14 +30,14 @@ def normal_scores(cells: Floats) -> Floats:
     return scores
 
 
-def points_of(features: Features, without: int | None = None, by_rank: bool = True) -> Points:
+def points_of(features: Features, without: int | None = None, by_rank: bool = True) -> RowPoints:
     """A numeric column is its Normal score or its z, and a common state has an axis. A gap is at 0."""
     layout, coding = features.layout, features.layout.coding
     is_axis = layout.shares > np.where(layout.is_piece, _COMMON_PIECE, _COMMON_LABEL)
     is_axis &= np.diff(layout.state_starts)[layout.owners] > 1
     is_axis &= by_rank | ~np.isin(layout.owners, layout.joint_columns)
     states = features.sparse[:, np.flatnonzero(is_axis)].toarray()
-    is_seen = (coding.codes.cells[features.rows] < coding.codes.sizes)[:, layout.owners[is_axis]]
+    is_seen = features.is_observed[:, layout.owners[is_axis]]
     scores = np.zeros((len(features.rows), len(layout.numeric)))
     for at, column in enumerate(layout.numeric):
         scores[:, at] = normal_scores(coding.table.cells[features.rows, column])
@@ -45,10 +45,10 @@ def points_of(features: Features, without: int | None = None, by_rank: bool = Tr
         scores[:, layout.joint] = np.nan_to_num(features.joint / layout.spreads)
     places = np.hstack([scores, (states - layout.shares[is_axis]) * is_seen])
     columns = np.concatenate([layout.numeric, layout.owners[is_axis]])
-    return Points(places[:, columns != without], columns[columns != without])
+    return RowPoints(places[:, columns != without], columns[columns != without])
 
 
-def with_label_effects(points: Points, features: Features, outcomes: Floats, target: int) -> Points:
+def with_label_effects(points: RowPoints, features: Features, outcomes: Floats, target: int) -> RowPoints:
     """One more axis for each column of many labels: the mean outcome of the rows with that label."""
     codes = features.layout.coding.codes
     columns = [c for c in np.flatnonzero((codes.states > 2) & (codes.axes < 0)).tolist() if c != target]
@@ -57,10 +57,12 @@ def with_label_effects(points: Points, features: Features, outcomes: Floats, tar
         labels = codes.cells[features.rows, column]
         effects[:, at] = np.bincount(labels, outcomes)[labels] / (np.bincount(labels)[labels] + 10)
     effects /= effects.std(axis=0) + 1e-300
-    return Points(np.hstack([points.places, effects]), np.append(points.columns, np.array(columns, np.int64)))
+    return RowPoints(
+        np.hstack([points.places, effects]), np.append(points.columns, np.array(columns, np.int64))
+    )
 
 
-def by_k_means(points: Points, count: int, stretches: Floats, random: Generator) -> Ints:
+def by_k_means(points: RowPoints, count: int, stretches: Floats, random: Generator) -> Ints:
     """Each row's cluster, once each column is stretched by its factor."""
     places = points.places * stretches[points.columns]
     centres = places[random.choice(len(places), min(count, len(places)), replace=False)]
@@ -72,7 +74,7 @@ def by_k_means(points: Points, count: int, stretches: Floats, random: Generator)
     return labels
 
 
-def by_tree(points: Points, count: int, outcomes: Floats, random: Generator) -> tuple[Ints, Floats]:
+def by_tree(points: RowPoints, count: int, outcomes: Floats, random: Generator) -> tuple[Ints, Floats]:
     """Each row's leaf in a tree of about `count`, and how much the splits on each axis tell of the outcomes.
 
     The tree grows a level at a time. Each node takes the best of a few splits at the values of random rows.
@@ -93,11 +95,8 @@ def by_tree(points: Points, count: int, outcomes: Floats, random: Generator) -> 
                 (left_totals - lefts * totals / sizes) ** 2 * sizes / np.maximum(lefts * (sizes - lefts), 1)
             )
             is_better = (gain > best * (1 + 1e-6) + 1e-9) & (np.minimum(lefts, sizes - lefts) >= least)
-            best[is_better], best_axes[is_better], best_cuts[is_better] = (
-                gain[is_better],
-                axes[is_better],
-                cuts[is_better],
-            )
+            for kept, tried in ((best, gain), (best_axes, axes), (best_cuts, cuts)):
+                kept[is_better] = tried[is_better]
         # A large node is split first, so that the last level does not spend the leaves on noise.
         wanted = np.argsort(-best * np.sqrt(sizes), kind="stable")[
             : min(count - len(sizes), len(sizes) // 2 + 1)
@@ -106,7 +105,8 @@ def by_tree(points: Points, count: int, outcomes: Floats, random: Generator) -> 
         if not is_split.any():
             break
         spreads = np.bincount(labels, outcomes**2) / sizes - (totals / sizes) ** 2
-        gains += np.bincount(best_axes, np.maximum(best - 3 * spreads, 0) * is_split, width)  # Less chance's.
+        # A split by chance alone would gain about three times the variance.
+        gains += np.bincount(best_axes, np.maximum(best - 3 * spreads, 0) * is_split, width)
         goes_right = is_split[labels] & (points.places[rows, best_axes[labels]] > best_cuts[labels])
         labels = np.unique(2 * labels + goes_right, return_inverse=True)[1]
     return labels, gains

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from pclang.circuit.arrays import Floats, Ints
 from pclang.learning.mixtures import gaps
 from pclang.learning.mixtures.clusters import Clusters
-from pclang.learning.mixtures.em import normalized
+from pclang.learning.mixtures.em import shares_and_log_totals
 from pclang.learning.mixtures.features import Features
 from pclang.learning.mixtures.starts import by_tree, points_of, with_label_effects
 
@@ -56,8 +56,8 @@ def importances(features: Features, target: int, random: Generator) -> Floats:
     return np.asarray(totals / max(totals.sum(), 1e-300))
 
 
-class Guesses(NamedTuple):
-    """What each cluster makes of some rows whose target is hidden."""
+class Predictions(NamedTuple):
+    """Each cluster's prediction for some rows whose target is hidden."""
 
     logs: Floats
     """Rows × clusters, of the log-likelihood."""
@@ -65,31 +65,31 @@ class Guesses(NamedTuple):
     """Clusters × classes of shares, or rows × clusters of the mean z."""
 
 
-def guesses(clusters: Clusters, hidden: Features, target: int) -> Guesses:
+def predictions(clusters: Clusters, hidden: Features, target: int) -> Predictions:
     layout = hidden.layout
     logs, states = clusters.without(target).log_likelihoods(hidden), layout.states_of(target)
     if is_class(hidden, target):
-        return Guesses(logs, clusters.shares[:, states])
+        return Predictions(logs, clusters.shares[:, states])
     means = np.tile(clusters.shares[:, states] @ layout.values[states], (len(logs), 1))
     for at in np.flatnonzero(layout.joint_columns == target):
         is_member, precisions = clusters.is_member[:, at], clusters.precisions
         slopes = -precisions[:, at] / precisions[:, at, at, None]
         lines = np.nan_to_num(hidden.joint) @ slopes.T - (slopes * clusters.means).sum(axis=1)
         if len(hidden.incomplete):  # Only the clusters that a row could be in are worth solving for.
-            rows, chosen = np.nonzero((normalized(logs[hidden.incomplete])[0] > 1e-6) & is_member)
+            rows, chosen = np.nonzero((shares_and_log_totals(logs[hidden.incomplete])[0] > 1e-6) & is_member)
             z = hidden.joint[rows := hidden.incomplete[rows]]
             z[:, at], lines[hidden.incomplete] = np.nan, clusters.means[:, at]
             lines[rows, chosen] = gaps.completed(z, chosen, clusters.means, precisions, np.zeros(z.shape))[
                 :, at
             ]
         means = np.where(is_member, lines, means)
-    return Guesses(logs, means)
+    return Predictions(logs, means)
 
 
-def merits(clusters: Clusters, hidden: Features, target: int) -> Floats:
+def negative_errors(clusters: Clusters, hidden: Features, target: int) -> Floats:
     """Minus each row's squared error. `hidden` are the rows' features without the target."""
-    logs, outcomes = guesses(clusters, hidden, target)
-    shares = normalized(logs)[0]
+    logs, outcomes = predictions(clusters, hidden, target)
+    shares = shares_and_log_totals(logs)[0]
     if not is_class(hidden, target):
         return np.asarray(-(((shares * outcomes).sum(axis=1) - z_of(hidden, target)) ** 2))
     chances = shares @ outcomes

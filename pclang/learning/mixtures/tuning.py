@@ -11,17 +11,17 @@ import numpy as np
 
 from pclang.circuit import Builder, Graph
 from pclang.circuit.arrays import Floats, Ints
+from pclang.learning.background import background_share
 from pclang.learning.mixtures import targets
 from pclang.learning.mixtures.assembly import assemble
-from pclang.learning.mixtures.clusters import Clusters, Members, Softening, Statistics, estimate
-from pclang.learning.mixtures.em import assign, fit_mixture, gather, normalized
+from pclang.learning.mixtures.clusters import Clusters, ClusterStatistics, Members, Regularization, estimate
+from pclang.learning.mixtures.em import assign, fit_mixture, gather_statistics, shares_and_log_totals
 from pclang.learning.mixtures.features import FeatureLayout, Features
 from pclang.learning.mixtures.intervals import spread_factor, with_spread
 from pclang.learning.mixtures.links import find_links
-from pclang.learning.mixtures.refinement import Rates, refined
+from pclang.learning.mixtures.refinement import StepSizes, refined
 from pclang.learning.mixtures.starts import by_k_means, by_tree, points_of, with_label_effects
-from pclang.learning.task import LEAST_TO_TUNE, WORTH_MIXING, Learned, Task, first_as_good
-from pclang.learning.unusual import background_share
+from pclang.learning.task import LEAST_TO_TUNE, WORTH_MIXING, Learned, Task, first_near_best
 
 CLUSTERS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 STEPS, FINAL_STEPS = 6, 20
@@ -37,9 +37,9 @@ WORTH_NORMALS = 0.1
 """The nats for each row that justify multivariate leaves, which refuse some events."""
 _SIZES = (1.0, 2.0, 0.5, 1.4, 0.7, 0.25)
 """Runs differ in their number of clusters, by these factors in turn."""
-_CLASS_RATES = (Rates(shared=0.02), Rates(), Rates(0.01, 0.02))
+_CLASS_RATES = (StepSizes(shared=0.02), StepSizes(), StepSizes(0.01, 0.02))
 """The shared tilt comes first: it has few numbers, and often helps by less than a small table can show."""
-_NUMBER_RATES = (Rates(), Rates(own=0.03))
+_NUMBER_RATES = (StepSizes(), StepSizes(own=0.03))
 _FINAL_GRADIENT_STEPS = 300
 _BROAD = ((1.5, 0.9), (5.0, 0.1), (25.0, 1e-4))
 """How many times as wide as the table each broad cluster is, and its part of the share for unusual rows."""
@@ -53,6 +53,8 @@ class MixtureSettings(NamedTuple):
 
 
 class _Recipe(NamedTuple):
+    """The user's `MixtureSettings`, and then the settings that only tuning chooses."""
+
     clusters: int
     smoothing: float
     runs: int
@@ -62,13 +64,13 @@ class _Recipe(NamedTuple):
     steps: int = STEPS
     by_tree: bool = False
     members: Members = "best"
-    rates: Rates = Rates()
+    rates: StepSizes = StepSizes()
     spread: float = 1.0
     """The factor on a numeric target's sd, given the other members of a Normal."""
 
 
 def learn(task: Task, fixed: dict[str, Any], tune: bool) -> Learned:
-    search = _Search(task)
+    search = _MixtureSearch(task)
     recipe, held_out = search.default()._replace(**fixed), None
     if fixed.get("blur") and task.target is None:  # Likelihood would choose whatever undoes the blur.
         runs = 6 if tune else 3
@@ -81,19 +83,19 @@ def learn(task: Task, fixed: dict[str, Any], tune: bool) -> Learned:
     return task.learned(circuit, MixtureSettings(*recipe[:4]), held_out if is_likelihood else None)
 
 
-class _Fitter:
+class _MixtureFitter:
     """Fits mixtures to some rows of some columns. Each run has its own stream of random numbers."""
 
     def __init__(
-        self, task: Task, layout: FeatureLayout, rows: Ints, target: int | None, weights: Floats
+        self, task: Task, layout: FeatureLayout, rows: Ints, target: int | None, stretches: Floats
     ) -> None:
-        self._task, self._target, self._stretches = task, target, weights
+        self._task, self._target, self._stretches = task, target, stretches
         self.features = Features.of(layout, rows)
         self._points = points_of(self.features, target)
         self._fitted: dict[tuple[_Recipe, int], Clusters] = {}
 
     def mixtures(self, recipe: _Recipe) -> list[Clusters]:
-        key = recipe._replace(runs=0, rates=Rates(), spread=1.0)
+        key = recipe._replace(runs=0, rates=StepSizes(), spread=1.0)
         wanted = [run for run in range(recipe.runs) if (key, run) not in self._fitted]
 
         def fit(at: int) -> None:
@@ -107,7 +109,7 @@ class _Fitter:
         clusters, target = Clusters.joined(mixtures), self._target
         if target is not None and (recipe.rates.own or recipe.rates.shared):
             hidden = Features.of(
-                self.features.layout, _thinned(self._task, self.features.rows, MOST_TUNING_ROWS), target
+                self.features.layout, _subsample(self._task, self.features.rows, MOST_TUNING_ROWS), target
             )
             clusters = refined(
                 clusters, hidden, target, recipe.rates, np.random.default_rng([self._task.seed])
@@ -124,18 +126,15 @@ class _Fitter:
         ]
         return Clusters.joined([clusters, *broad])
 
-    def estimated(self, statistics: Statistics, recipe: _Recipe) -> Clusters:
+    def estimated(self, statistics: ClusterStatistics, recipe: _Recipe) -> Clusters:
         self._task.advance()
         return estimate(
-            self.features.layout, statistics, Softening(recipe.smoothing, recipe.members, recipe.blur)
+            self.features.layout, statistics, Regularization(recipe.smoothing, recipe.members, recipe.blur)
         )
 
     def _fit(self, recipe: _Recipe, run: int) -> Clusters:
-        features, target, random = (
-            self.features,
-            self._target,
-            np.random.default_rng([self._task.seed, run + 1]),
-        )
+        features, target = self.features, self._target
+        random = np.random.default_rng([self._task.seed, run + 1])
         count, points = max(round(recipe.clusters * _SIZES[run % len(_SIZES)]), 1), self._points
         stretches = self._stretches * random.lognormal(0, 0.5, len(self._stretches))  # So that runs differ.
         if recipe.blur and target is None:  # The blur is in each column's own spread, and so are distances.
@@ -152,22 +151,26 @@ class _Fitter:
         return fit_mixture(features, labels, recipe.steps, lambda each: self.estimated(each, recipe), random)
 
 
-class _Search:
+class _MixtureSearch:
+    """Tries recipes on held-out rows, and keeps the layouts and fitted mixtures that they share."""
+
     def __init__(self, task: Task) -> None:
-        self._task, self._everything = task, tuple(range(len(task.coding.is_bool)))
+        self._task, self._all_columns = task, tuple(range(len(task.coding.is_bool)))
         self.rows = task.training
         self._layouts: dict[tuple[int, ...], FeatureLayout] = {}
-        self._folds: dict[tuple[int, ...], list[tuple[_Fitter, Features]]] = {}
-        layout = self._layout(self._everything)
+        self._folds: dict[tuple[int, ...], list[tuple[_MixtureFitter, Features]]] = {}
+        layout = self._layout(self._all_columns)
         self._most_rows = min(MOST_ROWS, max(MOST_FEATURES // layout.width, 1000))
-        self._importances = np.ones(len(self._everything))
+        self._importances = np.ones(len(self._all_columns))
         if task.target is not None:
-            features = Features.of(layout, self._labelled(_thinned(self._task, self.rows, MOST_TUNING_ROWS)))
+            features = Features.of(
+                layout, self._labelled(_subsample(self._task, self.rows, MOST_TUNING_ROWS))
+            )
             self._importances = targets.importances(features, task.target, np.random.default_rng([task.seed]))
 
     def default(self) -> _Recipe:
-        clusters = min(max(math.isqrt(len(self.rows)) // 2, 1), self.most_clusters(self._everything) // 4)
-        recipe = _Recipe(clusters if len(self.rows) >= LEAST_TO_TUNE else 1, 1.0, 3, 0.0, self._everything)
+        clusters = min(max(math.isqrt(len(self.rows)) // 2, 1), self.most_clusters(self._all_columns) // 4)
+        recipe = _Recipe(clusters if len(self.rows) >= LEAST_TO_TUNE else 1, 1.0, 3, 0.0, self._all_columns)
         return recipe if self._task.target is None else recipe._replace(steps=0, members="all")
 
     def tune(self, best: _Recipe, fixed: dict[str, Any]) -> tuple[_Recipe, Floats]:
@@ -189,7 +192,7 @@ class _Search:
                     while 0 <= at < len(values) and abs(at - max(tried, key=tried.__getitem__)) <= 2:
                         tried[at], at = score(candidates[at]).mean(), at + direction
                 candidates = [candidates[at] for at in sorted(tried)]
-            best = candidates[first_as_good([score(candidate) for candidate in candidates], margin)]
+            best = candidates[first_near_best([score(candidate) for candidate in candidates], margin)]
 
         def score(recipe: _Recipe) -> Floats:
             if recipe not in scores:
@@ -219,7 +222,7 @@ class _Search:
             choose_clusters()
             choose("rates", _CLASS_RATES if self._has_class() else _NUMBER_RATES)
             if best.rates.shared:  # A shared tilt can use the columns that tell only a little.
-                choose("columns", [best.columns, self._everything])
+                choose("columns", [best.columns, self._all_columns])
         elif not best.blur:
             choose("members", ["none", "best"], margin=WORTH_NORMALS)
         most_runs = int(np.clip(self.most_clusters(best.columns) // best.clusters, 3, MOST_RUNS))
@@ -244,7 +247,7 @@ class _Search:
 
     def circuit(self, recipe: _Recipe) -> Graph:
         circuit = self._final(recipe)
-        if not (others := tuple(sorted(set(self._everything) - set(recipe.columns)))):
+        if not (others := tuple(sorted(set(self._all_columns) - set(recipe.columns)))):
             return circuit
         rest = self._final(_Recipe(min(self.default().clusters, 8), 1.0, 1, 0.0, others))
         builder = Builder()
@@ -252,7 +255,7 @@ class _Search:
         return builder.finish(builder.product(parts), self._task.name, self._task.coding.table.variables)
 
     def _final(self, recipe: _Recipe) -> Graph:
-        rows = _thinned(self._task, self.rows, self._most_rows)
+        rows = _subsample(self._task, self.rows, self._most_rows)
         fitter = self._fitter(recipe.columns, rows)
         mixtures, layout = fitter.mixtures(recipe), fitter.features.layout
         if len(fitter.features.rows) < len(self.rows) and recipe.steps:
@@ -261,7 +264,10 @@ class _Search:
                 self._task.advance()
                 features = Features.of(layout, chunk)
                 totals.append(
-                    [gather(features, assign(features, each, random), each, random) for each in mixtures]
+                    [
+                        gather_statistics(features, assign(features, each, random), each, random)
+                        for each in mixtures
+                    ]
                 )
             mixtures = [fitter.estimated(reduce(add, parts), recipe) for parts in zip(*totals, strict=True)]
         self._task.advance(0.3, "fitting")
@@ -278,7 +284,7 @@ class _Search:
         return recipe.runs * (MOST_NUMBERS // 2) // (numbers + 1)
 
     def _spread_factor(self, recipe: _Recipe) -> float:
-        """It depends on the number of runs, so `recipe` is the final one."""
+        """The best `spread`. That depends on the number of runs, so `recipe` must be the final one."""
         target = recipe.columns.index(self._task.target or 0)
         if target not in self._layout(recipe.columns).joint_columns:
             return 1.0
@@ -288,45 +294,42 @@ class _Search:
             [(fitter.average(fitter.mixtures(recipe), recipe), rows) for fitter, rows in folds], target
         )
 
-    def _score(self, fitter: _Fitter, held_out: Features, recipe: _Recipe) -> Floats:
+    def _score(self, fitter: _MixtureFitter, held_out: Features, recipe: _Recipe) -> Floats:
         clusters = fitter.average(fitter.mixtures(recipe), recipe)
         if self._task.target is not None:
-            return targets.merits(clusters, held_out, recipe.columns.index(self._task.target))
-        logs = normalized(clusters.log_likelihoods(held_out))[1]
+            return targets.negative_errors(clusters, held_out, recipe.columns.index(self._task.target))
+        logs = shares_and_log_totals(clusters.log_likelihoods(held_out))[1]
         # The floor stands in for the background, which keeps an odd row from deciding everything.
-        return np.asarray(np.maximum(logs, np.quantile(logs, 0.01) - 10) + held_out.log_stretches())
+        return np.asarray(np.maximum(logs, np.quantile(logs, 0.01) - 10) + held_out.log_jacobians())
 
-    def _folds_of(self, columns: tuple[int, ...]) -> list[tuple[_Fitter, Features]]:
+    def _folds_of(self, columns: tuple[int, ...]) -> list[tuple[_MixtureFitter, Features]]:
         """Pairs of a fitter and the rows that it has not seen."""
         if columns not in self._folds:
             target = None if self._task.target is None else columns.index(self._task.target)
             self._folds[columns] = [
                 (
-                    self._fitter(columns, _thinned(self._task, rows, min(MOST_TUNING_ROWS, self._most_rows))),
+                    self._fitter(
+                        columns, _subsample(self._task, rows, min(MOST_TUNING_ROWS, self._most_rows))
+                    ),
                     Features.of(
-                        self._layout(columns), self._labelled(_thinned(self._task, held_out, 2000)), target
+                        self._layout(columns), self._labelled(_subsample(self._task, held_out, 2000)), target
                     ),
                 )
                 for rows, held_out in self._task.folds(wanted_rows=600 if target is None else 1600)
             ]
         return self._folds[columns]
 
-    def _fitter(self, columns: tuple[int, ...], rows: Ints) -> _Fitter:
+    def _fitter(self, columns: tuple[int, ...], rows: Ints) -> _MixtureFitter:
         target = columns.index(self._task.target) if self._task.target in columns else None
-        weights = np.sqrt(self._importances[list(columns)] / max(self._importances.max(), 1e-300))
-        return _Fitter(
-            self._task,
-            self._layout(columns),
-            rows if target is None else self._labelled(rows),
-            target,
-            weights,
-        )
+        stretches = np.sqrt(self._importances[list(columns)] / max(self._importances.max(), 1e-300))
+        rows = rows if target is None else self._labelled(rows)
+        return _MixtureFitter(self._task, self._layout(columns), rows, target, stretches)
 
     def _layout(self, columns: tuple[int, ...]) -> FeatureLayout:
         if columns not in self._layouts:
             coding = self._task.coding
             self._layouts[columns] = FeatureLayout(
-                coding if columns == self._everything else coding.only(columns), self.rows
+                coding if columns == self._all_columns else coding.only(columns), self.rows
             )
         return self._layouts[columns]
 
@@ -335,7 +338,7 @@ class _Search:
         order = np.argsort(-self._importances, kind="stable")
         before = np.cumsum(self._importances[order]) - self._importances[order]
         subsets = [{self._task.target or 0, *order[before < share].tolist()} for share in (0.98, 0.92, 0.8)]
-        return list(dict.fromkeys([self._everything, *(tuple(sorted(each)) for each in subsets)]))
+        return list(dict.fromkeys([self._all_columns, *(tuple(sorted(each)) for each in subsets)]))
 
     def _has_class(self) -> bool:
         return not self._task.coding.table.variables[self._task.target or 0].domain.is_quantity
@@ -354,7 +357,7 @@ class _Search:
         return known if len(known) else rows
 
 
-def _thinned(task: Task, rows: Ints, most: int) -> Ints:
+def _subsample(task: Task, rows: Ints, most: int) -> Ints:
     if len(rows) <= most:
         return rows
     return np.sort(np.random.default_rng([task.seed]).choice(rows, most, replace=False))

@@ -14,7 +14,7 @@ from pclang.learning.leaves import LEAST_SD, add_atoms, add_flat, add_values
 from pclang.learning.nodes import (
     add_categoricals,
     add_layer,
-    add_products,
+    add_product,
     finish_rounded,
     leaves_of,
     rounded,
@@ -32,7 +32,7 @@ def background_share(coding: Coding) -> float:
 
 def add_background(builder: Builder, coding: Coding) -> int:
     factors = [_add_wide_leaf(builder, coding, column) for column in range(len(coding.is_bool))]
-    return int(add_products(builder, np.array([factors]))[0])
+    return add_product(builder, factors)
 
 
 def _add_wide_leaf(builder: Builder, coding: Coding, column: int) -> int:
@@ -73,7 +73,7 @@ def with_wild_terms(circuit: Graph, coding: Coding, groups: list[Ints]) -> Graph
     terms = [int(builder.include(circuit)[-1])]
     for rows in groups:
         factors = [_add_own_leaf(builder, coding, column, rows) for column in range(len(coding.is_bool))]
-        terms.append(int(add_products(builder, np.array([factors]))[0]))
+        terms.append(add_product(builder, factors))
     sizes = [float(weights[rows].sum()) for rows in groups]
     root = builder.sum(terms, [weights[: coding.table.training_rows].sum() - sum(sizes), *sizes])
     return finish_rounded(builder, root, circuit.name, circuit.variables)
