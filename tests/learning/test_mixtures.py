@@ -217,7 +217,7 @@ def test_tuning_scores_rows_as_the_circuit_does():
     statistics = ClusterStatistics.of(Features.of(layout, np.arange(800)), shares)
     clusters = estimate(layout, statistics, Regularization(1.0, "none"))
     features = Features.of(layout, np.arange(800, 1000))
-    ours = special.logsumexp(clusters.log_likelihoods(features), axis=1) + features.log_stretches()
+    ours = special.logsumexp(clusters.log_likelihoods(features), axis=1) + features.log_jacobians()
     circuits = pclang.compile(Circuit.of(assemble(clusters, [], "m"))).log_prob(fresh)
     assert np.quantile(np.abs(ours - circuits), 0.9) < 0.01
 
