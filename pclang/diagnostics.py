@@ -7,6 +7,8 @@ from functools import lru_cache
 from typing import Literal, NamedTuple, Protocol
 from unicodedata import combining, east_asian_width
 
+LINE_END = re.compile(r"\r\n?|\n")
+
 
 class Span(NamedTuple):
     """A stretch of text. Lines and columns count characters from 1, and the end is excluded."""
@@ -157,7 +159,7 @@ def printable(text: str) -> str:
 
 @lru_cache(maxsize=1)
 def _lines(source: str) -> list[str]:
-    return re.split(r"\r\n?|\n", source.removeprefix("\ufeff"))
+    return LINE_END.split(source.removeprefix("\ufeff"))
 
 
 def _excerpts(
@@ -174,9 +176,8 @@ def _excerpts(
         left = 0 if len(line) <= _WIDTH or column <= _WIDTH // 2 else column - 1 - _WIDTH // 4
         right = left + _WIDTH
         last = right + 1 if len(line) <= right else right - _WIDTH // 4
-        here = [mark for mark in waiting if mark.span.line == number and mark.span.column <= last] or waiting[
-            :1
-        ]
+        here = [mark for mark in waiting if mark.span.line == number and mark.span.column <= last]
+        here = here or waiting[:1]
         waiting = waiting[len(here) :]
         prefix = "…" * (left > 0)
         underlines = []
@@ -204,3 +205,13 @@ def _columns(text: str) -> int:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def series(words: Sequence[str], conjunction: str) -> str:
+    """Such as "a, b or c"."""
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def first_of(shown: Sequence[str], total: int) -> str:
+    """Such as "a, b, c", or "a, b, c and 4 more" if those are only the first of the `total`."""
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")

@@ -11,7 +11,7 @@ import numpy as np
 from pclang.analysis.sets import EMPTY, SetTable, single
 from pclang.analysis.verdict import NAMED, Verdict, name_variables
 from pclang.circuit import LEAF, SUM, Graph
-from pclang.circuit.arrays import Ints, items
+from pclang.circuit.arrays import Bools, Ints, items, owners, reachable_along
 from pclang.circuit.stretches import built_alike, stretches
 
 
@@ -113,6 +113,14 @@ class Scopes:
         parts = map(self.certain, children)
         uneven = is_sum and any(self.lacking(children))
         self._certain[node] = reduce(self.sets.intersection, parts) if uneven else self.sets.union(parts)
+
+
+def live_nodes(circuit: Graph) -> Bools:
+    """Which nodes the root reaches through positive weights. The others add nothing to any probability."""
+    if (is_positive := circuit.weights > 0).all():
+        return np.ones(circuit.num_nodes, dtype=np.bool_)
+    parents, children = owners(circuit.child_starts)[is_positive], circuit.children[is_positive]
+    return reachable_along(parents, children, [circuit.root], circuit.num_nodes)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from pclang.circuit import Graph
+from pclang.diagnostics import first_of, series
 
 NAMED = 8
 """A fault lists at most this many variables, and counts the rest."""
@@ -46,6 +47,4 @@ def name_variables(circuit: Graph, variables: Sequence[int], count: int) -> str:
 
 def list_names(first: Sequence[str], count: int) -> str:
     names = [f"`{name}`" for name in first[:NAMED]]
-    if count > len(names):
-        names.append(f"{count - len(names):,} more")
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+    return first_of(names, count) if count > len(names) else series(names, "and")

@@ -1,8 +1,8 @@
 """Array types, and ragged arrays: one flat array cut into segments at `starts`."""
 
 from array import array
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+_Item = TypeVar("_Item")
 
 
 def starts_of(sizes: ArrayLike) -> Ints:
@@ -63,6 +64,25 @@ def reachable(starts: Any, children: Any, roots: Iterable[int]) -> Ints:
                 reached[child] = True
                 waiting.append(child)
     return np.flatnonzero(reached)
+
+
+def reachable_along(tails: Ints, heads: Ints, sources: Iterable[int], count: int) -> Bools:
+    """Which of `count` nodes are a source, or follow from one along the arrows from `tails` to `heads`."""
+    starts = starts_of(np.bincount(tails, minlength=count))
+    reached = np.zeros(count, dtype=np.bool_)
+    reached[reachable(items(starts), items(heads[np.argsort(tails, kind="stable")]), sources)] = True
+    return reached
+
+
+def reachable_objects(roots: Iterable[_Item], successors: Callable[[_Item], Iterable[_Item]]) -> list[_Item]:
+    """As `reachable`, for a graph whose nodes are Python objects. The nearest to the roots come first."""
+    reached = list(seen := dict.fromkeys(roots))
+    for node in reached:
+        for successor in successors(node):
+            if successor not in seen:
+                seen[successor] = None
+                reached.append(successor)
+    return reached
 
 
 def row_bytes(table: NDArray[Any]) -> NDArray[np.void]:

@@ -1,6 +1,7 @@
 """Sets of cells, as events hold a variable to them: rising cuts between which it may lie."""
 
 import math
+import struct
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple, TypeVar
@@ -55,3 +56,13 @@ def merged(intervals: Iterable[tuple[_Edge, _Edge]]) -> list[tuple[_Edge, _Edge]
         elif low < high:
             union.append((low, high))
     return union
+
+
+def float_rank(number: float) -> int:
+    """Neighbouring floats have neighbouring ranks, and both zeros have rank 0."""
+    size: int = struct.unpack("q", struct.pack("d", abs(number)))[0]
+    return size if number > 0 else -size
+
+
+def float_of_rank(rank: int) -> float:
+    return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pclang.analysis import Fault
-from pclang.circuit import LEAF, Graph
+from pclang.circuit import Graph
+from pclang.circuit.arrays import owners, reachable_along
 from pclang.drawing.captions import repeated_terms
 from pclang.drawing.dot import Picture, faulty_edges, faulty_nodes
 from pclang.drawing.variables import variables_dot
@@ -75,10 +76,7 @@ def notebook_svg(circuit: Graph) -> str | None:
 
 
 def _at_or_above(circuit: Graph, nodes: set[int]) -> set[int]:
-    found = set(nodes)
-    if found:
-        starts, children = circuit.child_starts.tolist(), circuit.children.tolist()
-        for node in np.flatnonzero(circuit.kinds != LEAF).tolist():
-            if not found.isdisjoint(children[starts[node] : starts[node + 1]]):
-                found.add(node)
-    return found
+    if not nodes:
+        return set()
+    is_above = reachable_along(circuit.children, owners(circuit.child_starts), nodes, circuit.num_nodes)
+    return set(np.flatnonzero(is_above).tolist())

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import count
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from pclang import limits
 from pclang.circuit import Graph
 from pclang.circuit.joint_leaves import is_written_leaf
+from pclang.diagnostics import nearest
 from pclang.errors import PclangError
 
 _WHOLE_EDGES = 60
@@ -38,8 +38,8 @@ def find_node(circuit: Graph, wanted: str | int) -> int:
     digits = str(wanted).removeprefix("#")
     if digits.isdecimal() and len(digits) < 20 and int(digits) < circuit.num_nodes:
         return int(digits)
-    close = get_close_matches(str(wanted), list(nodes)[:2000], n=1)
-    hint = f"did you mean `{close[0]}`?" if close else f"give a name, or a number from 0 to {circuit.root}"
+    close = nearest(str(wanted), list(nodes)[:2000])
+    hint = f"did you mean `{close}`?" if close else f"give a name, or a number from 0 to {circuit.root}"
     raise PclangError(f"`{circuit.name}` has no node `{wanted}`; {hint}")
 
 

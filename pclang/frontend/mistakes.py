@@ -26,6 +26,14 @@ def wrap_in_normalize(place: Place) -> Repair:
     return Repair("wrap in `normalize`", [(before, "normalize("), (after, ")")])
 
 
+def suggest(mistake: Mistake, meant: str) -> Mistake:
+    """Add to the mistake that `meant` should stand in its place, as advice and as a repair."""
+    assert mistake.place is not None
+    mistake.help = f"did you mean `{meant.strip('`')}`?"
+    mistake.repair = Repair(f"write `{meant.strip('`')}`", [(mistake.place, meant)])
+    return mistake
+
+
 def closest(word: str, choices: Iterable[str]) -> str | None:
     folded = {choice.casefold(): choice for choice in islice(choices, _GUESSED_AMONG) if len(choice) < 100}
     found = nearest(word[:100].casefold(), folded)
@@ -68,7 +76,7 @@ class Reporter:
             return
         self._seen.add((mistake.rule, place.start, place.end))
         if mistake.misspelt and len(self._seen) <= _GUESSED_REPORTS:
-            self._suggest(mistake, place, *mistake.misspelt)
+            self._guess_spelling(mistake, place, *mistake.misspelt)
         source = self.source_of(place)
         span, fix = source.span, None
         if mistake.repair and source is self.source:
@@ -94,7 +102,7 @@ class Reporter:
             return Note(message, source.span(place) if place else None)
         return Note(f"{message} ({other.path}:{other.span(place).line})")
 
-    def _suggest(self, mistake: Mistake, place: Place, word: str, choices: Iterable[str]) -> None:
+    def _guess_spelling(self, mistake: Mistake, place: Place, word: str, choices: Iterable[str]) -> None:
         is_name = mistake.rule == "undefined-name"
         if is_name and quote(word) in self.source_of(place).text:  # A state, without its quotes.
             meant = quote(word)
@@ -102,6 +110,6 @@ class Reporter:
             meant = spell_name(guess) if is_name else quote(guess)
         else:
             return
-        mistake.help = f"did you mean `{meant.strip('`')}`?"
-        if isinstance(place, tree.Name if is_name else tree.Constant):
-            mistake.repair = Repair(f"write `{meant.strip('`')}`", [(place, meant)])
+        suggest(mistake, meant)
+        if not isinstance(place, tree.Name if is_name else tree.Constant):
+            mistake.repair = None  # The word is not what is written there.

@@ -10,6 +10,7 @@ import numpy as np
 from pclang.circuit import Builder, Graph, Variable
 from pclang.circuit.arrays import Floats, Ints
 from pclang.circuit.normalization import normalized
+from pclang.diagnostics import first_of
 from pclang.knowledge import joint_normals, pieces
 from pclang.knowledge.attachments import Opener, as_table
 from pclang.knowledge.elimination import Elimination, Progress
@@ -239,9 +240,7 @@ class _Run:
         ranked = sorted(choices, key=lambda choice: (-possible.count(choice), choice))
         labels = list({id(label): label for label in map(self.selection.labels.__getitem__, ranked)}.values())
         names = list(dict.fromkeys(map(str, labels)))
-        named = ", ".join(names[:_NAMED]) + (
-            f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-        )
+        named = first_of(names[:_NAMED], len(names))
         limit = f"which is more than a third of the limit of {self._max_edges:,} edges"
         if error.entries is None:
             size = f"its circuit passes the limit of {self._max_edges:,} edges"

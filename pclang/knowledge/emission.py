@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pclang.circuit import LEAF, PRODUCT, SUM, Builder, operations
-from pclang.circuit.arrays import Bools, Floats, Ints, select_segments, starts_of
+from pclang.circuit.arrays import Bools, Floats, Ints, mixed, select_segments, starts_of
 from pclang.circuit.expressions import NO_EXPRESSION
 from pclang.circuit.families import BY_NAME, Family
 from pclang.knowledge import rows
@@ -16,7 +16,9 @@ _COMPARED_FACTORS = 8
 _NODES_IN_PART = 2**15
 _NOISY_BITS = 8
 """Weights are equal if they differ only in so many last bits, which the logarithms leave uncertain."""
-_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], dtype=np.uint64).view(np.int64)
+
+
+_ODD_MULTIPLIER = 0x3F58476D1CE4E5B9  # Spreads a term's number over all the bits of its hash.
 
 
 class _Batch(NamedTuple):
@@ -235,8 +237,7 @@ def _first_equal_sums(
         return own
     marks = (weights.view(np.int64) + (1 << _NOISY_BITS - 1)) >> _NOISY_BITS
     named = terms if expressions is None else terms + (expressions << 32)
-    hashes = named * _MIXERS[0] + marks
-    hashes = np.add.reduceat((hashes ^ (hashes >> 29)) * _MIXERS[1] ^ (hashes >> 7), starts)
+    hashes = np.add.reduceat(mixed(named * _ODD_MULTIPLIER + marks), starts)
     if len(hashes) <= 64 and len(set(hashes.tolist())) == len(hashes):
         return own
     _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)

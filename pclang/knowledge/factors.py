@@ -33,7 +33,7 @@ from pclang.knowledge.rows import States, group, narrowed
 
 _SMALL_TABLE = 32
 """A fold or a clause with no more assignments than this is written out as one table."""
-_OPERATIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+FOLDS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 Operation = Literal["sum", "min", "max"]
 
@@ -169,7 +169,7 @@ class FactorGraph:
         `amounts[i][s]` is the whole number that term i stands for in state s. So `any` is "max" and `all` is
         "min", of zeros and ones. Prefer this to a chain of definitions: the compiler picks the grouping.
         """
-        combine = _OPERATIONS[operation]
+        combine = FOLDS[operation]
         distinct: dict[int, Ints] = {}
         for term, amount in zip(terms, amounts, strict=True):
             numbers = np.asarray(amount, dtype=np.int64)

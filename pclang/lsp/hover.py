@@ -10,12 +10,12 @@ from pclang.analysis.overlaps import Overlap
 from pclang.circuit import LEAF, SUM, Graph
 from pclang.circuit.families import FAMILIES, Family
 from pclang.circuit.families.multivariate import COORDINATE
-from pclang.diagnostics import printable
+from pclang.diagnostics import first_of, plural, printable
 from pclang.frontend import Program
 from pclang.frontend.interpreter.definitions import Definition
 from pclang.frontend.semantics import builtins, leaves
 from pclang.frontend.semantics.values import FAULT, SCALAR, Node, StoryValue, Var, show
-from pclang.frontend.stories.values import CaseTable
+from pclang.frontend.stories.values import cases_of
 from pclang.lsp.names import reference_at
 from pclang.syntax import tree
 from pclang.syntax.literals import spell_name
@@ -73,31 +73,25 @@ def _definition(program: Program, definition: Definition) -> str:
     if definition.part:
         paragraphs.append(f"Variables: {_listed([var.variable.name for var in definition.part.variables])}")
     elif values and not definition.parameters and isinstance(value := values[-1], StoryValue):
-        known = (
-            [show(each) for each in value.values if isinstance(each, SCALAR)]
-            if type(value) is CaseTable
-            else []
-        )
+        known = [show(each) for each in cases_of(value) if isinstance(each, SCALAR)]
         kind = value.description[0].upper() + value.description[1:]
         paragraphs.append(f"{kind}: {_listed(known)}" if known else f"{kind}.")
     return "\n\n".join(paragraphs)
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(map(_code, names[:_LISTED])) + more
+    return first_of([_code(name) for name in names[:_LISTED]], len(names))
 
 
 def _made_at(program: Program, offset: int) -> tuple[str, tree.Syntax] | None:
     """About the innermost sum, product or leaf here. On the `circuit` statement's first words, the root."""
     for statement in program.module.statements:
-        is_heading = isinstance(statement, tree.Root) and statement.start <= offset <= statement.name.end
-        if is_heading and (circuit := program.circuit) and program.graph is not circuit:
-            assert isinstance(statement, tree.Root)
+        if not (isinstance(statement, tree.Root) and statement.start <= offset <= statement.name.end):
+            continue
+        if (circuit := program.circuit) and program.graph is not circuit:
             size = f"**Compiled to {circuit.num_nodes:,} nodes and {circuit.num_edges:,} edges**"
             return f"{size}\n\nProperties: {', '.join(_properties(circuit, Scopes(circuit)))}", statement.name
-        if is_heading and len(program.built):
-            assert isinstance(statement, tree.Root)
+        if len(program.built):
             return "\n\n".join(_nodes(program, [int(program.built[-1])])), statement.name
     places = program.evaluator.work.places
     covering = [number for number, place in enumerate(places) if place.start <= offset < place.end]
@@ -119,10 +113,9 @@ def _nodes(program: Program, numbers: list[int]) -> Iterator[str]:
     below = work.builder.reachable(number)
     circuit = work.builder.finish(number, "", [var.variable for var in work.variables])
     scopes = Scopes(circuit)
-    size = scopes.size(circuit.root)
     names = [_code(circuit.variables[each].name) for each in islice(scopes.variables(circuit.root), _LISTED)]
     yield f"**{_kind(circuit)}**"
-    yield f"Scope: {', '.join(names)}" + (f" and {size - len(names):,} more" if size > len(names) else "")
+    yield f"Scope: {first_of(names, scopes.size(circuit.root))}"
     if not work.stand_ins.isdisjoint(below.tolist()):
         yield "Nothing is proved while there are errors in it."
     else:
@@ -132,11 +125,8 @@ def _nodes(program: Program, numbers: list[int]) -> Iterator[str]:
 def _kind(circuit: Graph) -> str:
     kind, size = circuit.kinds[-1], len(circuit.children[circuit.edges(circuit.root)])
     if kind == LEAF:
-        return (
-            f"{FAMILIES[circuit.leaf_families[-1]].name} leaf" if circuit.leaf_families[-1] >= 0 else "Leaf"
-        )
-    words = f"Sum of {size:,} term" if kind == SUM else f"Product of {size:,} factor"
-    return words + "s" * (size != 1)
+        return f"{FAMILIES[circuit.leaf_families[-1]].name} leaf"
+    return f"Sum of {plural(size, 'term')}" if kind == SUM else f"Product of {plural(size, 'factor')}"
 
 
 def _properties(circuit: Graph, scopes: Scopes) -> Iterator[str]:

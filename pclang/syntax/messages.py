@@ -2,7 +2,7 @@
 
 import re
 
-from pclang.diagnostics import Diagnostic, Note, Span, nearest
+from pclang.diagnostics import Diagnostic, Note, Span, nearest, series
 from pclang.syntax.lexer import Token
 from pclang.syntax.literals import RESERVED, STATEMENT_KEYWORDS
 from pclang.syntax.source import Source
@@ -96,7 +96,7 @@ def _expectation(accepted: set[str]) -> str:
         choices.append("`circuit`")
     elif END in accepted:
         choices.append("nothing more")
-    return " or ".join(filter(None, [", ".join(choices[:-1]), *choices[-1:]]))
+    return series(choices, "or")
 
 
 def _found(token: Token) -> str:

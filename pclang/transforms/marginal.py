@@ -7,7 +7,14 @@ import numpy as np
 from pclang import analysis
 from pclang.analysis import determinism
 from pclang.circuit import LEAF, Graph, families
-from pclang.circuit.arrays import Bools, Floats, Ints, items, owners, reachable, select_segments, starts_of
+from pclang.circuit.arrays import (
+    Bools,
+    Floats,
+    owners,
+    reachable_along,
+    select_segments,
+    starts_of,
+)
 from pclang.transforms.chain_rule import with_separate_leaves
 
 
@@ -27,8 +34,11 @@ def restricted(circuit: Graph, variables: Bools, weights: Floats) -> Graph:
     point_masses = leaves & is_indicator & is_real[circuit.leaf_variables]
 
     # A point mass makes its variable's densities 0 there, so its term stays even at weight 0.
-    matters = (weights > 0) | _reached(children, parents, point_masses)[children]
-    edges = np.flatnonzero(matters & _reached(children, parents, leaves)[children])
+    above_a_point_mass, above_a_leaf = (
+        reachable_along(children, parents, np.flatnonzero(each).tolist(), size)
+        for each in (point_masses, leaves)
+    )
+    edges = np.flatnonzero(((weights > 0) | above_a_point_mass[children]) & above_a_leaf[children])
 
     # A node that is left with one child gives way to it.
     stand_in = np.arange(size)
@@ -39,7 +49,7 @@ def restricted(circuit: Graph, variables: Bools, weights: Floats) -> Graph:
     edges = edges[~lone]
     parents, children, weights = parents[edges], stand_in[children[edges]], weights[edges]
 
-    kept = _reached(parents, children, np.arange(size) == stand_in[-1])
+    kept = reachable_along(parents, children, [int(stand_in[-1])], size)
     nodes, numbers, edges = np.flatnonzero(kept), np.cumsum(kept) - 1, np.flatnonzero(kept[parents])
     parameter_starts, parameters = select_segments(circuit.parameter_starts, nodes)
     result = Graph(
@@ -61,13 +71,3 @@ def restricted(circuit: Graph, variables: Bools, weights: Floats) -> Graph:
     if "deterministic" in circuit.claims and determinism.check(result, first_only=True):
         return replace(result, claims=circuit.claims)
     return result
-
-
-def _reached(tails: Ints, heads: Ints, sources: Bools) -> Bools:
-    """The nodes that some source leads to along the arrows from `tails` to `heads`, itself included."""
-    starts = starts_of(np.bincount(tails, minlength=len(sources)))
-    reached = np.zeros(len(sources), dtype=np.bool_)
-    reached[reachable(items(starts), items(heads[np.argsort(tails)]), np.flatnonzero(sources).tolist())] = (
-        True
-    )
-    return reached

@@ -1,20 +1,18 @@
 """Sets of one variable's values, as intervals on a line of integers where any kind of domain looks alike."""
 
 import math
-import struct
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from pclang.circuit import Domain, Value
-from pclang.circuit.events import merged
+from pclang.circuit.events import float_of_rank, float_rank, merged
 
 Region = tuple[tuple[int, int], ...]
 """Closed intervals in increasing order, with gaps between them."""
 
 _LARGEST = sys.float_info.max
-_SIGN = 1 << 63
 
 
 def unite(regions: Iterable[Iterable[tuple[int, int]]]) -> Region:
@@ -69,7 +67,7 @@ class RealLine:
 
     def __init__(self, masses: Sequence[float]) -> None:
         self.masses = masses
-        self._ranks = [_rank(mass) for mass in masses]
+        self._ranks = [float_rank(mass) for mass in masses]
         self._first_mass = self._floor(_LARGEST) + 1
         self.whole: Region = ((self._ceiling(-_LARGEST), self._first_mass + len(masses) - 1),)
 
@@ -92,20 +90,14 @@ class RealLine:
         return next(inside, low)
 
     def _ceiling(self, number: float) -> int:
-        return _rank(number) - bisect_left(self._ranks, _rank(number))
+        return float_rank(number) - bisect_left(self._ranks, float_rank(number))
 
     def _floor(self, number: float) -> int:
-        return _rank(number) - bisect_right(self._ranks, _rank(number))
+        return float_rank(number) - bisect_right(self._ranks, float_rank(number))
 
     def _number(self, place: int) -> float:
         rank = place + bisect_right(range(len(self._ranks)), place, key=lambda i: self._ranks[i] - i)
-        return float(struct.unpack("<d", struct.pack("<Q", rank if rank >= 0 else _SIGN - rank))[0])
+        return float_of_rank(rank)
 
 
 Line = FiniteLine | WholeLine | RealLine
-
-
-def _rank(number: float) -> int:
-    """Neighbouring floats have neighbouring ranks, and both zeros have rank 0."""
-    bits: int = struct.unpack("<Q", struct.pack("<d", number))[0]
-    return bits if bits < _SIGN else _SIGN - bits

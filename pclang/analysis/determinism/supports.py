@@ -14,7 +14,7 @@ from pclang.analysis.determinism.regions import (
     intersect,
     unite,
 )
-from pclang.analysis.scope import Scopes
+from pclang.analysis.scope import Scopes, live_nodes
 from pclang.circuit import LEAF, PRODUCT, SUM, Domain, Graph, Value
 from pclang.circuit.families import BY_NAME, FAMILIES, point_masses
 from pclang.circuit.families.rounded import on_domain
@@ -43,28 +43,19 @@ class Supports:
         """The nodes that are positive nowhere, such as a density that only covers a point mass."""
         self._masses = point_masses(circuit)
         self._lines: dict[tuple[int, int], Line] = {}
-        self._weightless = set(
-            (
-                np.searchsorted(circuit.child_starts, np.flatnonzero(~(circuit.weights > 0)), "right") - 1
-            ).tolist()
-        )
+        parents = np.searchsorted(circuit.child_starts, np.flatnonzero(~(circuit.weights > 0)), "right") - 1
+        self._has_zero_weight = set(parents.tolist())
         self._bounds = max(_LEAST_BOUNDS, _BOUNDS_IN_ALL // (circuit.num_edges + 1))
 
     def counted(self) -> list[int]:
         """The sound nodes that the root reaches other than through a term of weight 0."""
-        nodes: Iterable[int] = range(self.circuit.num_nodes)
-        if self._weightless:
-            reached = {self.circuit.root}
-            for node in range(self.circuit.root, -1, -1):
-                if node in reached:
-                    reached.update(self.children(node))
-            nodes = sorted(reached)
+        nodes = np.flatnonzero(live_nodes(self.circuit)).tolist()
         return [node for node in nodes if node not in self.scopes.unsound]
 
     def positions(self, node: int) -> Sequence[int]:
         """Where the terms that can be positive stand among a sum's children."""
         terms = self.scopes.children(node)
-        if node not in self._weightless and not self.empty:
+        if node not in self._has_zero_weight and not self.empty:
             return range(len(terms))
         weights = self.circuit.weights[self.circuit.edges(node)].tolist()
         return [at for at, term in enumerate(terms) if weights[at] > 0 and term not in self.empty]
@@ -72,7 +63,7 @@ class Supports:
     def children(self, node: int) -> list[int]:
         """A product's factors, or the terms of a sum that can be positive."""
         children = self.scopes.children(node)
-        if self.kinds[node] == SUM and (self.empty or node in self._weightless):
+        if self.kinds[node] == SUM and (self.empty or node in self._has_zero_weight):
             return [children[at] for at in self.positions(node)]
         return children
 

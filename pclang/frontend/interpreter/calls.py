@@ -3,7 +3,6 @@
 A *task* makes the calls that an operator or a random argument turns out to need.
 """
 
-from bisect import bisect_left
 from collections.abc import Generator, Hashable
 from typing import Any
 
@@ -224,9 +223,7 @@ def _gives_up_unreachable(run: RunState, place: Syntax) -> bool:
     if failures.is_possible(run.story, events):
         run.suspicious_depth *= 4
         return False
-    last = bisect_left(
-        range(len(events)), True, key=lambda at: not failures.is_possible(run.story, events[: at + 1])
-    )
+    last = failures.first_impossible(run.story, events)
     for frame in run.frames[run.guards[0].depth : run.guards[last].depth]:
         frame.is_provisional = True
     run.keep_guards(last + 1)

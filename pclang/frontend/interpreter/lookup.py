@@ -4,8 +4,9 @@ import re
 from collections.abc import Container, Iterable, Mapping
 from itertools import chain, pairwise
 
-from pclang.diagnostics import Mistake, Repair
+from pclang.diagnostics import Mistake, Repair, plural
 from pclang.frontend.interpreter.definitions import Definition, Names
+from pclang.frontend.mistakes import suggest
 from pclang.frontend.semantics import builtins, leaves
 from pclang.frontend.semantics.values import Var
 from pclang.syntax import tree
@@ -41,13 +42,10 @@ _MISSING = {
 }
 
 
-def _count(arguments: int) -> str:
-    return f"{arguments} argument{'s' * (arguments != 1)}"
-
-
 def wrong_arguments(definition: Definition, place: Syntax, given: int) -> Mistake:
     signature = f"{definition.name.name}({', '.join(definition.parameters)})"
-    message = f"`{signature}` takes {_count(len(definition.parameters))}, but gets {given or 'none'} here"
+    wanted = plural(len(definition.parameters), "argument")
+    message = f"`{signature}` takes {wanted}, but gets {given or 'none'} here"
     return Mistake("type-error", message, place, notes=[("defined here", definition.name)])
 
 
@@ -57,7 +55,7 @@ def undefined(
     """`others` has our word for each of another language's."""
     mistake = Mistake("undefined-name", f"{what}`{name.name}` is not defined", name)
     if meant := others.get(name.name):
-        mistake.help, mistake.repair = f"did you mean `{meant}`?", Repair(f"write `{meant}`", [(name, meant)])
+        suggest(mistake, meant)
     elif name.name in _MISSING:
         mistake.help = _MISSING[name.name]
     else:
@@ -94,10 +92,9 @@ def unbracketed(name: tree.Name, names: Names) -> Mistake | None:
         return None
     if not any(each.name is array.name and each.sizes for each in array.statement.declared):
         return None
-    mistake = Mistake("undefined-name", f"`{name.name}` is not defined", name)
-    meant = f"{found[1]}[{found[2]}]"
-    mistake.help, mistake.repair = f"did you mean `{meant}`?", Repair(f"write `{meant}`", [(name, meant)])
-    return mistake
+    return suggest(
+        Mistake("undefined-name", f"`{name.name}` is not defined", name), f"{found[1]}[{found[2]}]"
+    )
 
 
 def unquoted_states(domain: tree.Expression, names: Names) -> Mistake | None:
@@ -164,5 +161,5 @@ def member(node: tree.Member, names: Names, scope: Container[str]) -> Definition
 
 
 def misused_builtin(node: tree.Call, function: builtins.Function) -> Mistake:
-    message = f"`{node.function.name}` cannot take {_count(len(node.arguments))}"
+    message = f"`{node.function.name}` cannot take {plural(len(node.arguments), 'argument')}"
     return Mistake("type-error", message, node, help=f"write `{function.usage}`")

@@ -4,8 +4,8 @@ from functools import cache
 
 from pclang.circuit.families import Family
 from pclang.circuit.families.multivariate import COORDINATE
-from pclang.diagnostics import Mistake, Repair
-from pclang.frontend.mistakes import closest
+from pclang.diagnostics import Mistake
+from pclang.frontend.mistakes import closest, suggest
 from pclang.frontend.semantics.leaves import FAMILIES, LeafMaker
 from pclang.syntax import tree
 
@@ -83,6 +83,5 @@ def _unknown_parameter(family: Family, name: tree.Name, free: list[str]) -> Mist
     elif name.name in ("scale", "mean") and "rate" in free and family.name != "Poisson":
         mistake.help = "did you mean `rate`? It is 1 / scale"
     elif guess := synonym or closest(name.name, free):
-        mistake.help = f"did you mean `{guess}`?"
-        mistake.repair = Repair(f"write `{guess}`", [(name, guess)])
+        suggest(mistake, guess)
     return mistake

@@ -23,7 +23,7 @@ from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories import failures, logic, moments, reals
 from pclang.frontend.stories.lowering import FactorLowering, density_point
 from pclang.frontend.stories.story import Risk
-from pclang.frontend.stories.values import CaseTable, Failure, Formula, Pieces
+from pclang.frontend.stories.values import CaseTable, Failure, Formula, Pieces, cases_of
 from pclang.knowledge import FactorGraph, Given, Impossible
 from pclang.syntax import tree
 
@@ -199,7 +199,7 @@ class Queries:
     ) -> float:
         (argument,), is_mean = call.arguments, call.function.name == "E"
         value, degree = context.evaluate(argument, _as_quantity), 1 + is_mean
-        if any(moments.polynomial(each, degree) is None for each in _cases(value)):
+        if any(moments.polynomial(each, degree) is None for each in cases_of(value)):
             try:
                 value = reals.finite(self._story, value, argument, "")
             except Mistake:
@@ -234,13 +234,9 @@ def _event(item: tree.Expression, context: Context) -> Any:
     return event
 
 
-def _cases(value: Any) -> Sequence[Any]:
-    return value.values if type(value) is CaseTable else [value]
-
-
 def _as_quantity(work: Workspace, place: tree.Syntax, operands: list[Any]) -> Any:
     value = logic.operand(work.story, operands[0], place)
-    for case in _cases(value):
+    for case in cases_of(value):
         if isinstance(case, str):
             message = "a mean or a variance needs numbers, but the values of this are strings"
             raise Mistake("type-error", message, help="ask for `P` of a state")

@@ -33,6 +33,14 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _MAY_UNDERFLOW = {"*": operator.mul, "/": operator.truediv, "**": operator.pow}
 
 

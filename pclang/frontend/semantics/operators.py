@@ -1,13 +1,12 @@
 """What each operator and bracket does. Each gets the workspace, its expression and its operands."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 from pclang.circuit import BOOL, Domain, Expression, operations
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import nodes
-from pclang.frontend.semantics.numbers import calculate
+from pclang.frontend.semantics.numbers import COMPARISONS, calculate
 from pclang.frontend.semantics.params import decided
 from pclang.frontend.semantics.values import (
     FAULT,
@@ -30,7 +29,6 @@ from pclang.syntax.tree import Syntax
 
 _SUMMANDS = {Node, Terms}
 _DECIDES, _IS_KEY = "it decides a condition", "it is a key or a member of a set"
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def index(work: Workspace, place: tree.Index, operands: list[Any]) -> Any:
@@ -218,7 +216,7 @@ def compare(work: Workspace, place: Syntax, sign: str, left: Any, right: Any) ->
         return (work.identities.key(left) == work.identities.key(right)) == (sign == "==")
     if not any(isinstance(left, kind) and isinstance(right, kind) for kind in (NUMBER, str)):
         raise Mistake("type-error", f"`{sign}` cannot order {describe(left)} and {describe(right)}")
-    return _ORDERS[sign](left, right)
+    return COMPARISONS[sign](left, right)
 
 
 def _contains(work: Workspace, collection: Any, item: Any) -> bool:

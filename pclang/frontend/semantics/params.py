@@ -1,11 +1,12 @@
 """A `param`'s numbers are `Expression`s, so that the circuit knows where each of them ends up."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pclang.circuit import Expression
+from pclang.circuit.arrays import reachable_objects
 from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter.definitions import Definition
 from pclang.frontend.semantics.values import FAULT, NUMBER, as_list, describe
@@ -78,20 +79,16 @@ def decided(work: Workspace, value: Any, cause: str, place: Syntax) -> Any:
     return replaced(value, decide)
 
 
-def record_decisions(work: Workspace, definitions: Iterable[Definition]) -> None:
+def record_decisions(work: Workspace, definitions: Sequence[Definition]) -> None:
     """Keep the decisions of what the variables and the root use. An `assert`'s do not count."""
     if not work.decisions:
         return
-    used_by: dict[int, list[Definition]] = {}
-    waiting = []
+    mentions: dict[int, list[int]] = {}  # Statements are known by their addresses.
     for definition in definitions:
-        waiting += [definition] * (definition.kind in ("var", "circuit", "conditions"))
         for use in definition.uses:
-            used_by.setdefault(id(use.statement), []).append(definition)
-    needed = set()
-    for definition in waiting:
-        needed.add(id(definition.statement))
-        waiting += used_by.pop(id(definition.statement), [])
+            mentions.setdefault(id(use.statement), []).append(id(definition.statement))
+    roots = [id(each.statement) for each in definitions if each.kind in ("var", "circuit", "conditions")]
+    needed = set(reachable_objects(roots, lambda statement: mentions.get(statement, ())))
     for (definition, expression), (cause, place) in work.decisions.items():
         is_own = work.reporter.source_of(place) is work.reporter.source
         if id(definition.statement) in needed or not is_own:

@@ -14,7 +14,7 @@ from pclang.frontend.semantics.values import NUMBER, SCALAR, LooseSet, Var, memb
 from pclang.frontend.stories import reals
 from pclang.frontend.stories.logic import all_hold, join, lift, operand, select, settled, whole
 from pclang.frontend.stories.story import Story
-from pclang.frontend.stories.values import DISTRIBUTIONS, CaseTable, Filtered, Formula, Maybe
+from pclang.frontend.stories.values import DISTRIBUTIONS, CaseTable, Filtered, Formula, Maybe, item_values
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
@@ -111,7 +111,7 @@ def _contains(story: Story, place: Syntax, collection: Any, item: Any) -> Any:
         type(collection) in (tuple, LooseSet) and story.is_random(collection)
     ):
         items = collection.items if type(collection) is Filtered else members(collection)
-        story.require_draws([each.value if type(each) is Maybe else each for each in items])
+        story.require_draws(item_values(items))
         return join(story, [_is_item(story, place, each, item) for each in items], True, place)
     if CaseTable in (type(item), type(collection)):
         return lift(story, partial(_contains, story, place), [collection, item], "in", place)

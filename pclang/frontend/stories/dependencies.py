@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from pclang.circuit import Variable
-from pclang.frontend.stories.lowering import ancestors
+from pclang.circuit.arrays import reachable_objects
 from pclang.frontend.stories.story import Story
 from pclang.frontend.stories.values import Atom, CaseTable, Drawn, LeafVariable, Pieces
 
@@ -32,7 +33,8 @@ def dependencies(story: Story, columns: Sequence[Variable], most: int) -> Depend
     """Past `most` variables and hidden draws, each array and each function counts as one."""
     given = story.conditions.parents if type(story.conditions) is CaseTable else ()
     declared = dict.fromkeys(story.drawn.values())
-    sources, atoms = _behind(list(declared), given)
+    reached = sorted(reachable_objects([*declared, *given], _read_by), key=attrgetter("serial"))
+    sources = [each for each in reached if isinstance(each, Draw)]
     hidden = {each: None for each in sources if each not in declared and each.label.invocation}
     is_grouped = len(columns) + len(hidden) > most
 
@@ -40,11 +42,13 @@ def dependencies(story: Story, columns: Sequence[Variable], most: int) -> Depend
         head, bracket, _ = name.partition("(" if is_hidden else "[")
         return f"{head}{'(…)' if is_hidden else '[…]'}" if is_grouped and bracket else name
 
-    names = {each: group(str(each.label), each in hidden) for each in sources}
+    names: dict[Atom | LeafVariable, str] = {each: group(str(each.label), each in hidden) for each in sources}
     behind: dict[Atom, set[str]] = {}
-    for atom in atoms:
-        source = _source(atom)
-        behind[atom] = {names[source]} if source else set().union(*map(behind.__getitem__, atom.parents))
+    for atom in reached:
+        if isinstance(atom, Drawn | Pieces):
+            behind[atom] = {names[atom.source]}
+        elif isinstance(atom, Atom):
+            behind[atom] = set().union(*map(behind.__getitem__, atom.parents))
     parents: dict[str, set[str]] = {}
     for each in (*declared, *hidden):
         read = parents.setdefault(names[each], set())
@@ -57,22 +61,10 @@ def dependencies(story: Story, columns: Sequence[Variable], most: int) -> Depend
     return Dependencies(variables, set().union(*map(behind.__getitem__, given)))
 
 
-def _behind(draws: list[Draw], given: Sequence[Atom]) -> tuple[list[Draw], list[Atom]]:
-    """These draws with all that they and the conditions read, and the atoms on the way, parents first."""
-    while True:
-        seen = set(draws)
-        for each in draws:
-            draws += [other for other in _in_mean(each) if other not in seen]
-            seen.update(_in_mean(each))
-        atoms = ancestors([*given, *[parent for each in draws for parent in each.parents]])
-        draws += dict.fromkeys(each for each in map(_source, atoms) if each and each not in seen)
-        if not any(map(_in_mean, draws[len(seen) :])):
-            return draws, atoms
+def _read_by(reader: Atom | LeafVariable) -> list[Atom | LeafVariable]:
+    return [reader.variable] if isinstance(reader, Pieces) else [*reader.parents, *_in_mean(reader)]
 
 
-def _in_mean(draw: Draw) -> Sequence[LeafVariable]:
+def _in_mean(draw: Atom | LeafVariable) -> Sequence[LeafVariable]:
+    """The draws that a Normal's mean is linear in."""
     return draw.sources if isinstance(draw, LeafVariable) else ()
-
-
-def _source(atom: Atom) -> Draw | None:
-    return atom.variable if isinstance(atom, Pieces) else atom if isinstance(atom, Drawn) else None

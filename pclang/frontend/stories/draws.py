@@ -36,6 +36,7 @@ from pclang.frontend.stories.values import (
     LeafVariable,
     LinearNormal,
     Mixture,
+    cases_of,
 )
 from pclang.knowledge import Entries
 from pclang.syntax import tree
@@ -128,7 +129,7 @@ def _components(work: Workspace, draw: Any) -> Iterator[tuple[Number, Any]]:
 def _cases(story: Story, value: Any, place: Syntax) -> Any:
     """A constant or a table, in whose distributions nothing is random any more."""
     value = operand(story, value, place)
-    cases = value.values if type(value) is CaseTable else [value]
+    cases = cases_of(value)
 
     def picks_random(case: Any) -> bool:
         return isinstance(case, EvenDraw | Mixture) and story.once(
@@ -245,7 +246,7 @@ class _Drawing:
     def __init__(self, story: Story, value: Any, place: Syntax) -> None:
         self._story, self._work, self._value, self._place = story, story.work, value, place
         is_table = type(value) is CaseTable
-        self.cases: Sequence[Any] = value.values if is_table else [value]
+        self.cases = cases_of(value)
         self._parents = value.parents if is_table else ()
         self._index: Ints = value.outcomes.index if is_table else np.array(0)
         self._key = value.outcomes if is_table else story.tables.key_of(value)

@@ -1,5 +1,6 @@
 """Finding out whether a failure has any probability, and which values lead to it."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -29,6 +30,11 @@ def is_possible(story: Story, events: Sequence[Any]) -> bool:
         return lowering.example([]) is not None
     except (NotTractable, Mistake):
         return True
+
+
+def first_impossible(story: Story, events: Sequence[Any]) -> int:
+    """Of events that cannot all be true, the position of the first that rules that out."""
+    return bisect_left(range(len(events) - 1), True, key=lambda at: not is_possible(story, events[: at + 1]))
 
 
 def reached(story: Story, risks: Sequence[Risk], conditions: Sequence[Any] = ()) -> Iterator[Mistake]:
@@ -79,16 +85,12 @@ def _explained(story: Story, risk: Risk, world: World) -> Mistake:
     while (failure := _value_in(tables[0], world)).cause:
         tables.insert(0, failure.cause)
     words, witness = [], dict[str, Value]()
-    sources = list(
-        islice(
-            _sources([parent for table in tables[:1] + tables[-1:] for parent in table.parents]), _SHOWN + 1
-        )
-    )
-    for source in sources[:_SHOWN]:
-        name = str(source.label)
-        value = story.value_of(source.variable if type(source) is Pieces else source)  # type: ignore[arg-type]
-        if type(source) is Pieces and type(value) is not CaseTable:
-            words.append(_spell_piece(name, source.variable, world))
+    sources = list(islice(_sources([*tables[0].parents, *tables[-1].parents]), _SHOWN + 1))
+    for atom in sources[:_SHOWN]:
+        name = str(atom.label)
+        value = story.value_of(atom.source)  # type: ignore[arg-type]
+        if type(atom) is Pieces and type(value) is not CaseTable:
+            words.append(_spell_piece(name, atom.variable, world))
         else:
             value = _value_in(value, world) if type(value) is CaseTable else value
             words.append(f"{name} = {show(value)}")
@@ -103,8 +105,8 @@ def _sources(atoms: list[Atom]) -> Iterator[Atom]:
     """The nearest variables and draws that these atoms follow from, each once."""
     seen: set[object] = set()
     for atom in atoms:
-        if (source := atom.variable if type(atom) is Pieces else atom) not in seen:
-            seen.add(source)
+        if atom.source not in seen:
+            seen.add(atom.source)
             if isinstance(atom, Drawn | Pieces):
                 yield atom
             else:

@@ -31,6 +31,7 @@ from pclang.frontend.stories.logic import (
     join,
     lift,
     operand,
+    presences,
     select,
     set_of_values,
     settled,
@@ -46,6 +47,8 @@ from pclang.frontend.stories.values import (
     Formula,
     Maybe,
     Mixture,
+    cases_of,
+    item_values,
 )
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
@@ -204,8 +207,8 @@ def _item(story: Story, place: tree.Index, target: Any, key: Any) -> Any:
 
 
 def _has_variable_keys(target: Any) -> bool:
-    maps = target.values if type(target) is CaseTable else [target]
-    return type(maps[0]) is dict and type(next(iter(maps[0]), None)) is Var
+    first = cases_of(target)[0]
+    return type(first) is dict and type(next(iter(first), None)) is Var
 
 
 # Functions of a list.
@@ -215,7 +218,7 @@ def _items(story: Story, place: Syntax, values: Any, absent: Any) -> list[Any]:
     """The values of a list's items. One that a random filter leaves out counts as `absent`."""
     items = loop_items(story, values, place)
     story.work.spend(len(items))
-    read = story.read_all([item.value if type(item) is Maybe else item for item in items])
+    read = story.read_all(item_values(items))
     return [
         select(story, all_hold(story, item.events, place), value, absent, place)
         if type(item) is Maybe
@@ -293,7 +296,7 @@ def _extreme(story: Story, call: tree.Call, *arguments: Any) -> Any:
     values = story.read_all(items)
     if not any(isinstance(value, StoryValue) for value in values):
         return plain(story.work, call, [tuple(values)])
-    every = [each for value in values for each in (value.values if type(value) is CaseTable else [value])]
+    every = [each for value in values for each in cases_of(value)]
     kinds = set(map(type, every))
     if len(values) <= 2 or not (kinds <= {bool, int, float} or kinds == {str}):
         return reduce(partial(_extreme_of_two, story, call), values)
@@ -325,14 +328,10 @@ def _extreme_of_some(story: Story, call: tree.Call, items: Sequence[Any]) -> Any
         return (_extreme_of_two(story, call, best[0], value) if best else value,)
 
     best: Any = ()
-    for item in items:
-        value = reals.finite(story, story.read(item.value if type(item) is Maybe else item), call, "filtered")
+    for value, is_present in zip(item_values(items), presences(story, items, call), strict=True):
+        value = reals.finite(story, story.read(value), call, "filtered")
         improved = lift(story, better, [best, value], ("better", call.function.name), call)
-        best = (
-            select(story, all_hold(story, item.events, call), improved, best, call)
-            if type(item) is Maybe
-            else improved
-        )
+        best = select(story, is_present, improved, best, call)
     plain = builtins.FUNCTIONS[call.function.name]
     return lift(story, lambda each: plain(story.work, call, [each]), [best], "best", call)
 
@@ -403,7 +402,7 @@ def collect(story: Story, place: Syntax, collector: Operation, items: list[Any])
         return (
             tuple(items) if collector is operators.make_operands else _apply(collector, story, place, *items)
         )
-    if any((item.value if type(item) is Maybe else item) is FAULT for item in items):
+    if FAULT in item_values(items):
         return FAULT
     filtered = Filtered(items)
     if collector in (operators.make_list, operators.make_operands):

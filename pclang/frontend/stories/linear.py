@@ -14,7 +14,7 @@ import numpy as np
 
 from pclang import limits
 from pclang.circuit import Expression
-from pclang.circuit.arrays import Ints
+from pclang.circuit.arrays import Ints, reachable_objects
 from pclang.circuit.families.multivariate import joint_problems_of
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.workspace import Workspace
@@ -26,21 +26,14 @@ _MOST_NUMBERS = 20_000_000  # In the covariances of all the cases.
 def linked_groups(variables: Collection[LeafVariable]) -> Iterator[list[LeafVariable]]:
     """The sets of draws that are tied together by the means of these ones, each with its sources first."""
     neighbours: dict[LeafVariable, list[LeafVariable]] = {}
-    waiting = [variable for variable in variables if variable.sources]
-    seen = set(waiting)
-    while waiting:
-        variable = waiting.pop()
+    for variable in reachable_objects(
+        [each for each in variables if each.sources][::-1], attrgetter("sources")
+    ):
         neighbours.setdefault(variable, []).extend(variable.sources)
         for source in variable.sources:
             neighbours.setdefault(source, []).append(variable)
-            if source not in seen:
-                seen.add(source)
-                waiting.append(source)
     while neighbours:
-        group = [next(iter(neighbours))]
-        for variable in group:
-            group += neighbours.pop(variable, ())
-        yield sorted(set(group), key=attrgetter("serial"))
+        yield sorted(reachable_objects([next(iter(neighbours))], neighbours.pop), key=attrgetter("serial"))
 
 
 def joint_leaves(

@@ -11,7 +11,7 @@ from pclang.frontend.semantics.values import FAULT, LooseSet, Var, describe
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories import reals
 from pclang.frontend.stories.story import Story
-from pclang.frontend.stories.values import CaseTable, Failure, Filtered, Formula, Maybe, Pieces
+from pclang.frontend.stories.values import CaseTable, Failure, Filtered, Formula, Maybe, item_values
 from pclang.syntax.tree import Syntax
 
 _UNSETTLED = frozenset({Var, CaseTable, Filtered})
@@ -46,14 +46,18 @@ def operand(story: Story, value: Any, place: Syntax) -> Any:
     """With a variable read, and with the cases of a filtered list worked out."""
     if type(value) is not Filtered:
         return story.read(value)
-    events = [all_hold(story, item.events, place) if type(item) is Maybe else True for item in value.items]
-    items = tuple([item.value if type(item) is Maybe else item for item in value.items])
+    events, items = presences(story, value.items, place), tuple(item_values(value.items))
 
     def kept(items: tuple[Any, ...], *flags: bool) -> Any:
         chosen = tuple([item for item, flag in zip(items, flags, strict=True) if flag])
         return next((item for item in chosen if type(item) is Failure), chosen)
 
     return lift(story, kept, [items, *events], "filtered", place)
+
+
+def presences(story: Story, items: Sequence[Any], place: Syntax) -> list[Any]:
+    """For each item of a filtered list, the event that the list has it."""
+    return [all_hold(story, item.events, place) if type(item) is Maybe else True for item in items]
 
 
 def choose(story: Story, selector: CaseTable, options: Sequence[Any], place: Syntax) -> Any:
@@ -113,10 +117,7 @@ def without_tables(story: Story, value: Any, place: Syntax) -> Any:
 def truth(story: Story, value: Any, place: Syntax) -> Any:
     """True, False, or the event that the value counts as true."""
     if type(value) is Filtered:
-        events = [
-            all_hold(story, item.events, place) if type(item) is Maybe else True for item in value.items
-        ]
-        return join(story, events, True, place)
+        return join(story, presences(story, value.items, place), True, place)
     if type(value := story.read(value)) is Formula:
         return settled(reals.test(story, place, "!=", value, 0))
     if type(value) is not CaseTable:
@@ -175,7 +176,7 @@ def join(story: Story, values: Sequence[Any], is_or: bool, place: Syntax) -> Any
 
 
 def _depend_on_many(events: Sequence[CaseTable]) -> bool:
-    sources = {atom.variable if type(atom) is Pieces else atom for event in events for atom in event.parents}
+    sources = {atom.source for event in events for atom in event.parents}
     return len(sources) > 2
 
 
@@ -186,11 +187,9 @@ def narrowed(story: Story, value: Any, event: CaseTable, outcome: bool, place: S
     failure = story.once(
         "unreached", lambda: Failure(Mistake("invalid-value", "this cannot be reached", place))
     )
-    sources = {atom.variable if type(atom) is Pieces else atom for atom in value.parents}
+    sources = {atom.source for atom in value.parents}
     if not all(
-        (atom.variable if type(atom) is Pieces else atom) in sources
-        or (atom.parents and sources >= {*atom.parents})
-        for atom in event.parents
+        atom.source in sources or (atom.parents and sources >= {*atom.parents}) for atom in event.parents
     ):
         return value
     return story.tables.choose(event, [value if each is outcome else failure for each in event.values], place)

@@ -1,6 +1,6 @@
 """From atoms and events to the knowledge compiler's input. Only what is asked for is handed over."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from pclang import knowledge
 from pclang.circuit import REAL
-from pclang.circuit.arrays import Bools
+from pclang.circuit.arrays import Bools, reachable_objects
 from pclang.circuit.events import BOTTOM, TOP, CellSet, Cut, cell_set
 from pclang.diagnostics import Mistake
 from pclang.frontend.stories import linear, reals
@@ -18,15 +18,10 @@ from pclang.frontend.stories.values import Atom, CaseTable, Defined, Drawn, Fold
 from pclang.knowledge import FactorGraph, Given, Impossible
 
 
-def ancestors(atoms: Iterable[Atom], known: Iterable[Atom] = ()) -> list[Atom]:
+def ancestors(atoms: Iterable[Atom], known: Container[Atom] = ()) -> list[Atom]:
     """These atoms and all that they depend on, parents first, but for the `known` ones."""
-    found: set[Atom] = set()
-    waiting = list(atoms)
-    while waiting:
-        if (atom := waiting.pop()) not in found and atom not in known:
-            found.add(atom)
-            waiting += atom.parents
-    return sorted(found, key=attrgetter("serial"))
+    found = reachable_objects(atoms, lambda atom: () if atom in known else atom.parents)
+    return sorted([atom for atom in found if atom not in known], key=attrgetter("serial"))
 
 
 class FactorLowering:

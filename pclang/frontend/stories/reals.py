@@ -1,8 +1,7 @@
 """Formulas of variables with too many values to list, and the tests that cut them into pieces."""
 
 import math
-import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -14,24 +13,16 @@ from pclang.circuit import Expression, Number
 from pclang.circuit.events import BOTTOM, TOP, Cut
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import builtins
-from pclang.frontend.semantics.numbers import calculate
+from pclang.frontend.semantics.numbers import COMPARISONS, calculate
 from pclang.frontend.semantics.params import decided
 from pclang.frontend.semantics.values import QUANTITY, describe
 from pclang.frontend.stories import solving
 from pclang.frontend.stories.story import Story, cells_within
-from pclang.frontend.stories.values import CaseTable, Failure, Formula, LeafVariable, Pieces
+from pclang.frontend.stories.values import CaseTable, Failure, Formula, LeafVariable, Pieces, first_names
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
 FUNCTIONS = ("exp", "log", "sqrt")
-TESTS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 _MOST_STEPS = 1_000_000  # In one formula, counting a shared part each time that it occurs.
 _MOST_SOLVED_STEPS = 500
 _MOST_FLOORS = 1_000
@@ -49,15 +40,11 @@ def step(story: Story, place: Syntax, name: str, *operands: Any) -> Any:
         return calculate(name, 1, 0)
     size, depth = 1 + sum(each.size for each in inner), 1 + max(each.depth for each in inner)
     if size > _MOST_STEPS or depth > limits.NESTING:
-        message = f"this function of {_names(inner[0].variables)} has too many steps"
+        message = f"this function of {first_names(inner[0].variables)} has too many steps"
         raise Mistake("not-tractable", message, help="add many terms with `sum(…)`, not one by one")
     variables = tuple(dict.fromkeys([variable for each in inner for variable in each.variables]))
     key = name, *map(story.tables.key_of, operands)
     return story.once(key, lambda: Formula(name, operands, variables, size, depth))
-
-
-def _names(variables: Sequence[LeafVariable]) -> str:
-    return " and ".join(f"`{each.var.variable.name}`" for each in variables[:2])
 
 
 # Listing.
@@ -159,9 +146,9 @@ def test(story: Story, place: Syntax, sign: str, formula: Formula, target: Any) 
     fixed = _with_present_numbers(story, formula, place)
     if fixed.size > _MOST_SOLVED_STEPS:
         raise Mistake(
-            "not-tractable", f"this function of {_names(fixed.variables)} has too many steps to solve"
+            "not-tractable", f"this function of {first_names(fixed.variables)} has too many steps to solve"
         )
-    cuts, outcomes = _Line(story, place, fixed, bound, TESTS[sign]).pieces()
+    cuts, outcomes = _Line(story, place, fixed, bound, COMPARISONS[sign]).pieces()
     return _on_pieces(story, fixed.variables[0], cuts, outcomes)
 
 
@@ -200,7 +187,7 @@ def _test_several(story: Story, place: Syntax, sign: str, formula: Formula, targ
     }
     endless = [variable for variable, listed in cells.items() if listed is None]
     if len(endless) > 1:
-        message = f"this tests {_names(endless)} together, and each has too many values to list"
+        message = f"this tests {first_names(endless)} together, and each has too many values to list"
         help = "test each against numbers, or give all but one of them finitely many values"
         raise Mistake("not-tractable", message, help=help)
     values = {
@@ -211,7 +198,7 @@ def _test_several(story: Story, place: Syntax, sign: str, formula: Formula, targ
     def test_case(case: Any) -> Any:
         if type(case) is Formula:
             return test(story, place, sign, case, target)
-        return TESTS[sign](*decided(story.work, (case, target), "it decides a condition", place))
+        return COMPARISONS[sign](*decided(story.work, (case, target), "it decides a condition", place))
 
     if type(cases) is not CaseTable:
         return story.tables.attempt(test_case, [cases], place)
@@ -237,13 +224,8 @@ class _Line:
     def __init__(
         self, story: Story, place: Syntax, formula: Formula, target: float, holds: Callable[[Any, Any], bool]
     ) -> None:
-        self._story, self._place, self._formula, self._target, self._holds = (
-            story,
-            place,
-            formula,
-            target,
-            holds,
-        )
+        self._story, self._place = story, place
+        self._formula, self._target, self._holds = formula, target, holds
         (self._variable,) = formula.variables
 
     def pieces(self) -> tuple[list[Cut], list[Any]]:
@@ -259,10 +241,8 @@ class _Line:
         sides = [solving.side(formula, target, sample) for sample in samples]
         outcomes = [self._between(samples[0], sides[0])]
         for position, point in enumerate(points):
-            is_crossing = {sides[position], sides[position + 1]} == {
-                -1,
-                1,
-            } and point in roots - breaks - exact
+            changes_side = {sides[position], sides[position + 1]} == {-1, 1}
+            is_crossing = changes_side and point in roots - breaks - exact
             # A root that rounding keeps from being exact is still where the two sides are equal.
             outcomes.append(self._holds(0, 0) if is_crossing and not variable.step else self._at(point))
             outcomes.append(self._between(samples[position + 1], sides[position + 1]))

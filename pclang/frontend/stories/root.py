@@ -1,6 +1,5 @@
 """From the root's node, the drawn variables and the conditions to one node."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
@@ -81,9 +80,7 @@ def compile_root(
 
 def impossible(story: Story, root: tree.Root, events: list[Any]) -> Mistake:
     """At the first condition that cannot hold together with those before it."""
-    count = bisect_left(
-        range(len(events) - 1), True, key=lambda at: not failures.is_possible(story, events[: at + 1])
-    )
+    count = failures.first_impossible(story, events)
     is_alone = count == 0 or not failures.is_possible(story, [events[count]])
     message = f"this condition has probability 0{'' if is_alone else ', given the ones before it'}"
     return Mistake("impossible-condition", message, root.conditions[count] if events else root.name)

@@ -7,8 +7,6 @@ is then tested at a point inside it.
 
 import decimal
 import math
-import operator
-import struct
 import sys
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -20,7 +18,9 @@ from typing import Any
 import numpy as np
 
 from pclang.circuit.arrays import Floats
+from pclang.circuit.events import float_of_rank, float_rank
 from pclang.diagnostics import Mistake
+from pclang.frontend.semantics.numbers import OPERATORS
 from pclang.frontend.stories.values import Formula
 
 _LARGEST = sys.float_info.max
@@ -29,18 +29,18 @@ _BOXES = 500_000
 _WIDE = decimal.Context(prec=60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[])
 """Numbers in which nothing that a float can express overflows, underflows or cancels."""
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
+
+_PRECISE: dict[str, Callable[..., Decimal]] = {
+    "exp": Decimal.exp,
+    "log": Decimal.ln,
+    "sqrt": Decimal.sqrt,
+    **OPERATORS,
 }
 
 
 def critical_points(formula: Formula, target: float) -> tuple[set[float], set[float]]:
     """The points at which the formula may reach `target`, and those at which it may stop being defined."""
-    breaks = {root for part in _parts(formula) for risky in _risky(part) for root in _roots(risky, 0.0)}
-    return {_simplest(formula, target, root) for root in _roots(formula, target)}, breaks
+    return {_simplest(formula, target, root) for root in _roots(formula, target)}, _breaks(formula)
 
 
 def side(formula: Formula, target: float, x: float) -> int | None:
@@ -57,18 +57,14 @@ def extent(formula: Formula, low: float, high: float) -> tuple[float, float]:
     return float(least[0]), float(most[0])
 
 
-def _parts(formula: Formula) -> Iterator[Formula]:
-    yield formula
-    for operand in formula.operands:
+def _breaks(formula: Formula) -> set[float]:
+    """Where the formula may stop being defined: the zeros under a `log`, a `sqrt`, a power or a division."""
+    risky = {"log": 0, "sqrt": 0, "**": 0, "/": 1}.get(formula.operator)
+    breaks: set[float] = set()
+    for position, operand in enumerate(formula.operands):
         if type(operand) is Formula:
-            yield from _parts(operand)
-
-
-def _risky(part: Formula) -> list[Formula]:
-    """The operand at whose zeros this step may stop being defined."""
-    position = {"log": 0, "sqrt": 0, "**": 0, "/": 1}.get(part.operator)
-    operand = None if position is None else part.operands[position]
-    return [operand] if type(operand) is Formula else []
+            breaks.update(_roots(operand, 0.0) if position == risky else (), _breaks(operand))
+    return breaks
 
 
 def _precisely(formula: Any, x: Decimal) -> Decimal:
@@ -76,18 +72,10 @@ def _precisely(formula: Any, x: Decimal) -> Decimal:
         return Decimal(formula)
     if not formula.operator:
         return x
-    first, *rest = (_precisely(operand, x) for operand in formula.operands)
-    if formula.operator in ("exp", "log", "sqrt"):
-        return (
-            first.exp()
-            if formula.operator == "exp"
-            else first.ln()
-            if formula.operator == "log"
-            else first.sqrt()
-        )
-    if formula.operator == "/" and not rest[0]:
+    operands = [_precisely(operand, x) for operand in formula.operands]
+    if formula.operator == "/" and not operands[1]:
         return Decimal("NaN")
-    return first ** rest[0] if formula.operator == "**" else _ARITHMETIC[formula.operator](first, rest[0])
+    return _PRECISE[formula.operator](*operands)
 
 
 def _simplest(formula: Formula, target: float, root: float) -> float:
@@ -146,7 +134,7 @@ def _is_rational(formula: Formula) -> bool:
     if formula.operator == "**":
         exponent: Any = formula.operands[1]
         return type(exponent) is not Formula and abs(exponent) <= _DEGREE and exponent % 1 == 0
-    return formula.operator in _ARITHMETIC
+    return formula.operator in OPERATORS
 
 
 def _cores(formula: Any) -> Iterator[Formula]:
@@ -218,23 +206,13 @@ def _polynomial_roots(polynomial: Polynomial) -> list[float]:
     return sorted({*crossings, *[turn for turn in turns if sign(turn) == 0]})
 
 
-def _rank(x: float) -> int:
-    """Consecutive floats have consecutive ranks."""
-    size: int = struct.unpack("q", struct.pack("d", abs(x)))[0]
-    return size if x > 0 else -size
-
-
-def _of_rank(rank: int) -> float:
-    return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
-
-
 def _crossing(sign: Callable[[float], int | None], low: float, high: float) -> float:
     """The first float after `low` at which the sign is another, given that it is at `high`."""
-    first, below, above = sign(low), _rank(low), _rank(high)
+    first, below, above = sign(low), float_rank(low), float_rank(high)
     while above - below > 1:
         middle = (below + above) // 2
-        below, above = (middle, above) if sign(_of_rank(middle)) == first else (below, middle)
-    return _of_rank(above)
+        below, above = (middle, above) if sign(float_of_rank(middle)) == first else (below, middle)
+    return float_of_rank(above)
 
 
 # Anything else. An interval is a pair of arrays: many boxes are examined at once.
@@ -245,8 +223,7 @@ Interval = tuple[Floats, Floats]
 @np.errstate(all="ignore")
 def _searched_roots(formula: Formula, target: float) -> list[float]:
     """Halve each stretch until the formula misses the target in it, or is monotone, or is rounding noise."""
-    breaks = {root for part in _parts(formula) for risky in _risky(part) for root in _roots(risky, 0.0)}
-    edges = np.array(sorted({-_LARGEST, 0.0, *breaks, _LARGEST}))
+    edges = np.array(sorted({-_LARGEST, 0.0, *_breaks(formula), _LARGEST}))
     low, high = np.nextafter(edges[:-1], np.inf), np.nextafter(edges[1:], -np.inf)
     sign = partial(side, formula, target)
     settled: list[tuple[float, float]] = []

@@ -10,7 +10,7 @@ import numpy as np
 
 from pclang.circuit import Domain, Expression, Graph, Number, Value
 from pclang.circuit.arrays import Floats, Ints
-from pclang.circuit.events import Cut
+from pclang.circuit.events import Cut, merged
 from pclang.circuit.families import BY_NAME, FAMILIES, Family
 from pclang.circuit.families.counting import Counting
 from pclang.frontend.semantics.values import FAULT, LooseSet, StoryValue, Var
@@ -155,7 +155,7 @@ class Story:
         intervals = {each for family, numbers in leaves for each in _support(family, domain, numbers)}
         points = [float(numbers[0]) for family, numbers in leaves if family is BY_NAME["Indicator"]]
         return LeafVariable(
-            var, label, _merged(domain, intervals), frozenset(points * (domain.kind == "real"))
+            var, label, _recorded_union(domain, intervals), frozenset(points * (domain.kind == "real"))
         )
 
     @cached_property
@@ -195,17 +195,13 @@ def _support(family: Family, domain: Domain, numbers: list[Any]) -> list[tuple[f
 _CONTAINERS = frozenset({tuple, dict, LooseSet})
 
 
-@np.errstate(over="ignore")
-def _merged(domain: Domain, intervals: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
-    merged: list[tuple[float, float]] = []
-    for low, high in sorted(intervals):
-        if domain.recording:
-            with np.errstate(over="ignore"):  # An end near the largest float stays as it is.
-                low, high = domain.recording.record(np.array([low, high])).tolist()
-        if merged and low <= merged[-1][1]:
-            low, high = merged[-1][0], max(merged.pop()[1], high)
-        merged.append((low, high))
-    return merged
+@np.errstate(over="ignore")  # An end near the largest float stays as it is.
+def _recorded_union(domain: Domain, intervals: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The union of closed intervals, after their ends are rounded as the domain records them."""
+    if domain.recording:
+        intervals = [domain.recording.record(np.array(ends)).tolist() for ends in intervals]
+    union = merged((Cut(low), Cut(high, after=True)) for low, high in intervals)
+    return [(low.cell, high.cell) for low, high in union]
 
 
 def cells_within(variable: LeafVariable, low: float, high: float, most: float) -> Floats | None:

@@ -16,7 +16,6 @@ from pclang.frontend.mistakes import Exhausted
 from pclang.frontend.semantics.values import NODE_HELP, SCALAR, Node, Terms
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories.values import (
-    FOLDS,
     Atom,
     CaseTable,
     Defined,
@@ -27,8 +26,8 @@ from pclang.frontend.stories.values import (
     Outcomes,
     Pieces,
 )
-from pclang.knowledge import fold_values
-from pclang.knowledge.factors import Operation
+from pclang.knowledge import fold_values, rows
+from pclang.knowledge.factors import FOLDS, Operation
 from pclang.syntax.tree import Syntax
 
 _WORTH_A_SEARCH = 256  # Cells, past which a table is tried over its parents' parents.
@@ -123,8 +122,8 @@ class Tables:
     def _needed_cuts(self, outcomes: Outcomes, axis: int) -> tuple[Outcomes, list[int]]:
         """The outcomes with equal neighbours along an axis joined, and the cuts that are left."""
         if (outcomes, axis) not in self._coarse:
-            rows = np.moveaxis(outcomes.index, axis, 0).reshape(outcomes.index.shape[axis], -1)
-            needed = np.flatnonzero(np.diff(rows, axis=0).any(axis=1))
+            lines = np.moveaxis(outcomes.index, axis, 0).reshape(outcomes.index.shape[axis], -1)
+            needed = np.flatnonzero(np.diff(lines, axis=0).any(axis=1))
             joined = self._shape(outcomes.index.take(np.append(0, needed + 1), axis), outcomes.values)
             self._coarse[outcomes, axis] = joined.outcomes, needed.tolist()
         return self._coarse[outcomes, axis]
@@ -142,17 +141,16 @@ class Tables:
         constants = [None if type(operand) is CaseTable else self.key_of(operand) for operand in operands]
 
         def compute(tables: Sequence[CaseTable], grids: Sequence[Ints]) -> tuple[Ints, list[Any]]:
-            index, firsts = _distinct(grids, [len(table.values) for table in tables])
-            if len(firsts) > limits.RANDOM_VALUES:
-                raise _too_many(len(firsts), limits.RANDOM_VALUES)
-            self._work.spend(len(firsts) * len(tables))
-            columns: list[Iterable[Any]] = [[operand] * len(firsts) for operand in operands]
-            for position, table, grid in zip(positions, tables, grids, strict=True):
-                codes = np.broadcast_to(grid, index.shape).flat[firsts]
-                columns[position] = map(table.values.__getitem__, codes.tolist())
-            return index, [
-                self.attempt(function, arguments, place) for arguments in zip(*columns, strict=True)
-            ]
+            cells = np.array(np.broadcast_arrays(*map(rows.narrowed, grids)))
+            index, _, combinations = rows.group(cells.reshape(len(grids), -1), tuple(range(len(grids))))
+            if (count := combinations.shape[1]) > limits.RANDOM_VALUES:
+                raise _too_many(count, limits.RANDOM_VALUES)
+            self._work.spend(count * len(tables))
+            columns: list[Iterable[Any]] = [[operand] * count for operand in operands]
+            for position, table, codes in zip(positions, tables, combinations.tolist(), strict=True):
+                columns[position] = map(table.values.__getitem__, codes)
+            results = [self.attempt(function, arguments, place) for arguments in zip(*columns, strict=True)]
+            return index.reshape(cells.shape[1:]), results
 
         return self._combine(
             [operands[position] for position in positions], (key, *constants), compute, place
@@ -349,8 +347,7 @@ def _fit_together(selector: CaseTable, options: Sequence[CaseTable]) -> bool:
     """Whether picking among all the options at once is no larger than taking them one at a time."""
     sizes: dict[object, int] = {}
     for atom in {parent for table in (selector, *options) for parent in table.parents}:
-        axis = atom.variable if type(atom) is Pieces else atom
-        sizes[axis] = sizes.get(axis, 0) + atom.size
+        sizes[atom.source] = sizes.get(atom.source, 0) + atom.size
     one_at_a_time = sum(selector.outcomes.index.size + 2 * len(table.values) ** 2 for table in options)
     return len(sizes) < 64 and prod(sizes.values()) <= 2 * one_at_a_time
 
@@ -365,17 +362,6 @@ def _pick(tables: Sequence[CaseTable], grids: Sequence[Ints]) -> tuple[Ints, lis
             np.copyto(index, len(values) + grids[1 + mark.position], where=grids[0] == code)
             values += options[mark.position].values
     return index, values
-
-
-def _distinct(grids: Sequence[Ints], counts: Sequence[int]) -> tuple[Ints, Ints]:
-    """A number for each cell, equal where all the grids are; and the first cell that has each number."""
-    codes, bound = grids[0], counts[0]
-    for grid, count in zip(grids[1:], counts[1:], strict=True):
-        if bound * count > 2**62:
-            codes, bound = np.unique(codes, return_inverse=True)[1].reshape(codes.shape), codes.size
-        codes, bound = codes * count + grid, bound * count
-    _, firsts, index = np.unique(codes, return_index=True, return_inverse=True)
-    return index.reshape(codes.shape), firsts
 
 
 def _too_many(cases: int | None, limit: int) -> Mistake:

@@ -1,6 +1,6 @@
 """The values that only stories and events have, and the atoms that they are made of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import count
@@ -16,7 +16,7 @@ from pclang.frontend.interpreter.definitions import Invocation
 from pclang.frontend.semantics.leaves import LeafMaker
 from pclang.frontend.semantics.values import StoryValue, Var
 from pclang.knowledge import Entries
-from pclang.knowledge.factors import Operation
+from pclang.knowledge.factors import FOLDS, Operation
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
@@ -44,6 +44,11 @@ class Atom:
         self.label, self.size, self.parents = label, size, parents
         self.serial = next(_serial_numbers)
         """Greater than its parents'."""
+
+    @property
+    def source(self) -> "Atom | LeafVariable":
+        """What it tells about. All the `Pieces` of one variable have the same source."""
+        return self
 
 
 class Drawn(Atom):
@@ -90,9 +95,6 @@ class Folded(Atom):
     def states_from(self, parents: Sequence[Any]) -> Any:
         terms = [amounts[states] for amounts, states in zip(self.amounts, parents, strict=True)]
         return self.results.searchsorted(reduce(FOLDS[self.operation], terms))
-
-
-FOLDS: dict[Operation, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
 class LinearNormal(NamedTuple):
@@ -143,6 +145,11 @@ class LeafVariable:
         return domain.step or 0 if domain.kind == "real" else 1
 
 
+def first_names(variables: Sequence[LeafVariable]) -> str:
+    """For a message, the names of the first two."""
+    return " and ".join(f"`{each.var.variable.name}`" for each in variables[:2])
+
+
 class Pieces(Atom):
     """Which piece a variable's cell is in, when its line is cut at the rising `cuts`."""
 
@@ -151,6 +158,10 @@ class Pieces(Atom):
     def __init__(self, variable: LeafVariable, cuts: tuple[Cut, ...]) -> None:
         super().__init__(variable.label, len(cuts) + 1, variable.parents)
         self.variable, self.cuts = variable, cuts
+
+    @property
+    def source(self) -> LeafVariable:
+        return self.variable
 
 
 @dataclass(eq=False)
@@ -206,6 +217,11 @@ class CaseTable(StoryValue):
         return hash((self.parents, self.outcomes))
 
 
+def cases_of(value: Any) -> Sequence[Any]:
+    """The values of a table. Any other value is its own only case."""
+    return value.values if type(value) is CaseTable else [value]
+
+
 @dataclass(eq=False)
 class Formula(StoryValue):
     """Arithmetic on variables with too many values to list. Equal formulas are one object."""
@@ -219,7 +235,7 @@ class Formula(StoryValue):
 
     @property
     def description(self) -> str:  # type: ignore[override]
-        names = " and ".join(f"`{each.var.variable.name}`" for each in self.variables[:2])
+        names = first_names(self.variables)
         return f"a function of {names}" if self.operator else f"the variable {names}"
 
 
@@ -261,6 +277,11 @@ class Maybe(NamedTuple):
 
     events: tuple[CaseTable, ...]
     value: Any
+
+
+def item_values(items: Iterable[Any]) -> list[Any]:
+    """With each `Maybe` replaced by the value that it has where it is present."""
+    return [item.value if type(item) is Maybe else item for item in items]
 
 
 @dataclass(eq=False)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from pclang.circuit.arrays import reachable_objects
 from pclang.diagnostics import Diagnostic, Fix
 from pclang.frontend import Program
 from pclang.frontend.interpreter.definitions import Definition
@@ -76,12 +77,10 @@ def _used_only_by_each_other(used: list[Definition]) -> list[Definition]:
     """Those that no statement outside `used` leads to. Statements are known by where they start."""
     if all(use.statement.start >= each.statement.start for each in used for use in each.uses):
         return []  # Nothing is used before it is defined, so there is no cycle.
-    left = {each.statement.start: each for each in used}
-    mentions = defaultdict(list)
-    for start, definition in left.items():
+    by_start = {each.statement.start: each for each in used}
+    mentions: dict[int, list[int]] = defaultdict(list)
+    for start, definition in by_start.items():
         for use in definition.uses:
             mentions[use.statement.start].append(start)
-    reached = [start for start in mentions if start not in left]
-    for start in reached:
-        reached += [each for each in mentions[start] if left.pop(each, None)]
-    return list(left.values())
+    reached = set(reachable_objects(mentions.keys() - by_start.keys(), mentions.__getitem__))
+    return [definition for start, definition in by_start.items() if start not in reached]

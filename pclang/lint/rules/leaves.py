@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from pclang.analysis.scope import live_nodes
 from pclang.circuit import LEAF, Graph, Value
-from pclang.circuit.arrays import Bools, reachable
 from pclang.circuit.families import FAMILIES, Family
 from pclang.circuit.families.parameters import HIGH, START, spell
 from pclang.circuit.families.truncated import Truncatable
-from pclang.diagnostics import Diagnostic, Span
+from pclang.diagnostics import Diagnostic, Span, series
 from pclang.frontend import Program
 from pclang.frontend.semantics.declarations import flattened
 from pclang.lint.registry import finding, warning
@@ -73,10 +73,9 @@ def impossible_state(program: Program) -> Iterator[Diagnostic]:
         spelt = [json.dumps(state, ensure_ascii=False) for state in states[:_NAMED_STATES]]
         if len(states) > len(spelt):
             spelt.append(f"{len(states) - len(spelt):,} more states")
-        listed = " or ".join(filter(None, [", ".join(spelt[:-1]), spelt[-1]]))
         yield finding(
             program.source.span(program.definitions[name].name),
-            f"`{name}` can never be {listed}",
+            f"`{name}` can never be {series(spelt, 'or')}",
             help="give each state some probability, or narrow the domain",
         )
 
@@ -84,8 +83,7 @@ def impossible_state(program: Program) -> Iterator[Diagnostic]:
 def _never_allowed(circuit: Graph, declarations: list[str]) -> Iterator[tuple[str, list[Value]]]:
     """Every node is a distribution, so a state is possible as soon as one live leaf allows it."""
     numbers = {name: number for number, name in enumerate(dict.fromkeys(declarations))}
-    is_leaf = circuit.kinds == LEAF
-    leaves = np.flatnonzero(is_leaf if circuit.weights.all() else is_leaf & _live(circuit))
+    leaves = np.flatnonzero((circuit.kinds == LEAF) & live_nodes(circuit))
     owners = np.array([numbers[name] for name in declarations])[circuit.leaf_variables[leaves]]
     order = np.argsort(owners, kind="stable")
     leaves, ends = leaves[order], np.bincount(owners).cumsum().tolist()
@@ -104,15 +102,6 @@ def _never_allowed(circuit: Graph, declarations: list[str]) -> Iterator[tuple[st
                 break
         else:
             yield name, [domain.value(cell) for cell in sorted(unseen)]
-
-
-def _live(circuit: Graph) -> Bools:
-    """The nodes that the root reaches through positive weights."""
-    # An edge of weight 0 is pointed at the root, which is live anyway.
-    children = np.where(circuit.weights > 0, circuit.children, circuit.root).tolist()
-    return np.isin(
-        np.arange(circuit.num_nodes), reachable(circuit.child_starts.tolist(), children, [circuit.root])
-    )
 
 
 def _families_in(circuit: Graph) -> list[tuple[int, Family]]:

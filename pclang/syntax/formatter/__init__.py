@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from heapq import merge
 from itertools import zip_longest
 
+from pclang.diagnostics import LINE_END
 from pclang.errors import CircuitError, PclangError
 from pclang.garbage import without_collection
 from pclang.syntax import tree
 from pclang.syntax.formatter import style
 from pclang.syntax.formatter.layout import WIDTH, render
-from pclang.syntax.formatter.words import LINE_END, read_words, spellings
+from pclang.syntax.formatter.words import read_words, spellings
 from pclang.syntax.parser import parse
 
 __all__ = ["WIDTH", "FormatterFault", "format_text", "wrap"]

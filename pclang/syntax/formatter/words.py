@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
+from pclang.diagnostics import LINE_END
 from pclang.syntax.formatter.layout import Comment
 from pclang.syntax.parser import tokens
 from pclang.syntax.table import END
 
-LINE_END = re.compile(r"\r\n?|\n")
 _AFTER_TRAILING_COMMA = (")", "]", "}", "|", ":")
 _IN_NUMBERS = re.compile(r"[-+]|[0-9.]+(?:[eE][-+]?[0-9]+)?|,(?!\s*\])|[][]")
 
