@@ -95,6 +95,11 @@ FIELD = "MARKOV\n2{}\n2 3 1\n2 0 1\n6{}\n{}".format
     ("order", "text", "standard"),
     [
         ("pyagrum", PAIR("   # name", ".1 .9 .4 .6 .2 .8 .5 .5 .3 .7 .6 .4"), STANDARD_PAIR),
+        (
+            "pyagrum",
+            PAIR("   # a", ".1 .9 .4 .6 .2 .8 .5 .5 .3 .7 .6 .4").replace("# a", "# f(x)", 1),
+            STANDARD_PAIR,
+        ),
         ("pgmpy", PAIR("", ".1 .4 .2 .5 .3 .6 .9 .6 .8 .5 .7 .4"), STANDARD_PAIR),
         ("pyagrum", FIELD(" # nbr Nodes", " # {0, 1}", "1 4 2 5 3 6"), FIELD("", "", "1 2 3 4 5 6")),
     ],
@@ -155,6 +160,19 @@ def test_text_in_bif_is_not_taken_for_syntax(read_text, note, states):
     ).circuit
     assert [(v.name, v.domain.states) for v in circuit.variables] == [("A(1)", states), ("type", ("x", "y"))]
     assert joint(circuit) == pytest.approx([0.025, 0.225, 0.375, 0.375])
+
+
+def test_no_row_of_a_bif_table_is_lost_to_its_default(read_text):
+    network = (
+        "variable A {{ type discrete [2] {{ a, b }}; }} variable B {{ type discrete [2] {{ x, y }}; }}\n"
+        "probability ( A ) {{ table 0.25, 0.75; }} probability ( B | A ) {{ {} default 0.5, 0.5; }}"
+    ).format
+    inches = network('property width = 5"; (a) 0.1, 0.9; property height = 7";')
+    assert joint(read_text(inches).circuit) == pytest.approx([0.025, 0.225, 0.375, 0.375])
+    with pytest.raises(pclang.CircuitError, match="`property`"):
+        read_text(network("property without its semicolon\n (a) 0.1, 0.9;"))
+    with pytest.raises(pclang.CircuitError, match="given twice"):
+        read_text(network("default 0.1, 0.9;"))
 
 
 def test_xml_is_read_in_the_encoding_that_it_declares(read_text):

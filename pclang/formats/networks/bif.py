@@ -19,6 +19,8 @@ _COMMENT = r"(?<!:)\/\/[^\n]*+|\/\*(?>[\s\S]*?\*\/)"
 _PIECE = rf'(?>{_QUOTED}|{_COMMENT}|{INTERVAL}|[^;{{}}"])'
 # Most of a large file is rows with no comment, quote or inner bracket. A run of them is one terminal.
 _PLAIN_ROW = r'\([^;{}"\/()]*+\)[-+\d.,eE\s]*+;'
+# A property is free text up to `;`. The quote of `5"` opens nothing, and it never takes in the next row.
+_PROPERTY = rf"property\b(?>(?<!\w){_QUOTED}|(?!\n\s*\([^()\n]*\)\s*[\d.])[^;])*;"
 _GRAMMAR = rf"""
 start: (network | variable | probability)*
 network: "network" NAMES? "{{" _PROPERTY* "}}"
@@ -34,7 +36,7 @@ PLAIN_ROWS.1: /(?:{_PLAIN_ROW}\s*+)++/
 NAMES_IN_BRACKETS: /\({_PIECE}*\)/
 NUMBERS: /[^\s;{{}}()\/][^;{{}}()\/]*/
 SIZE: /[^\s\]]+/
-_PROPERTY: /property\b(?>{_QUOTED}|[^;])*;/
+_PROPERTY: /{_PROPERTY}/
 COMMENT.1: /{_COMMENT}/
 %ignore COMMENT
 %ignore /\s+/
@@ -131,9 +133,8 @@ def _add_table(network: Network, block: Block) -> None:
         if len(numbers) != (count := table.size if kind == "table" else width):
             raise source.error(f"expected {count} probabilities, found {len(numbers)}")
         if kind == "default":
-            default = numbers, source.place
-            continue
-        if kind == "table":  # The child's state changes slowest.
+            is_repeated, default = default is not None, (numbers, source.place)
+        elif kind == "table":  # The child's state changes slowest.
             is_repeated = places.max() >= 0
             table[:], places[:] = np.reshape(numbers, (width, -1)).T, source.place
         else:

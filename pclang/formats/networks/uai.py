@@ -42,12 +42,12 @@ def read(source: ModelSource, options: ModelOptions) -> Network:
         size = tokens.integer("a number of states", 1, limits.STATES)
         network.declare(f"X[{variable}]", numbered_domain(size))
 
-    layouts, has_named_scopes = [], is_bayesian
+    layouts, has_named_scopes = [], False
     for _ in range(tokens.integer("the number of tables")):
         size = tokens.integer("the size of a scope", int(is_bayesian))
         scope = tuple(tokens.integer("a variable", 0, count - 1) for _ in range(size))
         layouts.append((scope, network.shape(scope)))
-        has_named_scopes &= bool(_NAME_AFTER_SCOPE.match(source.text, source.place))
+        has_named_scopes |= is_bayesian and bool(_NAME_AFTER_SCOPE.match(source.text, source.place))
 
     tables = []
     for scope, shape in layouts:
