@@ -1,5 +1,6 @@
 """The circuit that users hold. Its methods import what they need, so that loading a file stays quick."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -36,8 +37,8 @@ class Circuit(Graph):
         """
         if not compiled and formats.format_of(path) == "pc" and (document := document_to_save(self)):
             document.save(path)
-        else:
-            formats.save(self, path, compiled=compiled)
+        elif note := formats.save(self, path, compiled=compiled):
+            warnings.warn(f"{path}: {note}", stacklevel=2)
 
     def condition(self, evidence: Mapping[str, Value] | str) -> "Circuit":
         """The distribution of the other variables given these values, or of all of them given an event."""

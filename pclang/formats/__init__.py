@@ -17,11 +17,15 @@ from pclang.errors import PclangError
 from pclang.files import StrPath
 from pclang.formats.imported import Imported
 from pclang.formats.source import COMPRESSORS, TABLE_ORDERS, ModelOptions, ModelSource, unpacked_name
-from pclang.frontend.printing.transcripts import transcript
+from pclang.frontend.printing.transcripts import TranscribedOrigin, transcript
 from pclang.frontend.stories.root import Progress
 
 WRITERS = {"pc": (".pc",), "jpc": (".jpc",), "spflow": (".txt", ".spflow")}
 """The formats that can be written, and the extensions that stand for each."""
+_CLAIM_DROPPED = (
+    "The claim `deterministic` is left out, since it cannot be proved again from the nodes alone.\n"
+    "Where `map` then refuses this file, use the model that it was made from."
+)
 
 
 def load(path: StrPath, **options: Any) -> Graph:
@@ -108,35 +112,53 @@ def from_transcript(circuit: Graph) -> Graph:
     return circuit if text is None else frontend.loads(text, f"{circuit.name}.pc")
 
 
-def save(circuit: Graph, path: StrPath, format: str | None = None, *, compiled: bool = False) -> None:
+def save(
+    circuit: Graph,
+    path: StrPath,
+    format: str | None = None,
+    *,
+    compiled: bool = False,
+    amend: Callable[[str], str] = str,
+) -> str | None:
     """Write the circuit atomically, in one of `WRITERS`: by default the one that the extension names.
 
-    With `compiled`, a network or a formula is written node by node, and not as its transcript.
+    With `compiled`, a network or a formula is written node by node, and not as its transcript. `amend` adds
+    to `.pc` text. The result, which the text repeats in a comment, says what the file cannot keep.
     """
     from pclang.frontend.printing import printer, saving  # Loading a file need not wait for these.
 
-    format = format or format_of(path)
-    if compiled and format == "pc":
-        circuit = _with_provable_claims(replace(circuit, origin=None))
+    format, note = format or format_of(path), None
+    if format == "pc":
+        circuit = replace(circuit, origin=None) if compiled else circuit
+        if _has_unprovable_claim(circuit):
+            circuit, note = replace(circuit, claims=circuit.claims - {"deterministic"}), _CLAIM_DROPPED
+
+    def finished(text: str) -> str:
+        comment = "".join(f"# {line}\n" for line in (note or "").splitlines())
+        return amend(f"{comment}\n{text}" if note else text)
+
     compressor = COMPRESSORS.get(Path(path).suffix.lower())
     if format == "pc" and compressor is None:
-        saving.save(circuit, path)
-        return
+        saving.save(circuit, path, finished)
+        return note
     from pclang.formats.circuits import equation, jpc
 
-    content = {"pc": printer.dumps, "jpc": jpc.write, "spflow": equation.write}[format](circuit).encode()
+    text = {"pc": printer.dumps, "jpc": jpc.write, "spflow": equation.write}[format](circuit)
+    content = finished(text).encode()
     with files.replacing(path) as draft:
         draft.write_bytes(compressor.compress(content) if compressor else content)
+    return note
 
 
-def _with_provable_claims(circuit: Graph) -> Graph:
-    """A file cannot carry the compiler's proof of determinism, and would not load without another."""
+def _has_unprovable_claim(circuit: Graph) -> bool:
+    """Nodes in a file lack the compiler's proof of determinism, and would not load without another."""
     if circuit.proved_children is None or "deterministic" not in circuit.claims:
-        return circuit
+        return False
+    if isinstance(circuit.origin, TranscribedOrigin):  # It is written as a network, and compiled again.
+        return False
     from pclang.analysis import determinism
 
-    is_proved = determinism.check(replace(circuit, proved_children=None), first_only=True)
-    return circuit if is_proved else replace(circuit, claims=circuit.claims - {"deterministic"})
+    return not determinism.check(replace(circuit, proved_children=None), first_only=True)
 
 
 def format_of(path: StrPath) -> str:

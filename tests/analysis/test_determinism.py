@@ -1,10 +1,12 @@
 import itertools
 import math
 import random
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import pclang
 from pclang import limits
@@ -13,6 +15,7 @@ from pclang.analysis.determinism import matrices
 from pclang.analysis.determinism.pairs import PairWalk
 from pclang.analysis.determinism.supports import Supports
 from pclang.circuit import BOOL, REAL, SUM, Domain
+from pclang.cli import main
 from tests.analysis.graphs import Sketch, is_witness, overlapping_sums, random_graph
 
 
@@ -206,5 +209,15 @@ def test_a_compiled_file_claims_what_can_be_proved_again(tmp_path, monkeypatch, 
     if not has_steps:
         monkeypatch.setattr(limits, "DETERMINISM_STEPS", 10)
         monkeypatch.setattr(limits, "DETERMINISM_STEPS_PER_EDGE", 0)
-    pclang.loads(GRID).save(tmp_path / "grid.pc", compiled=True)
+    with nullcontext() if has_steps else pytest.warns(UserWarning, match="`deterministic` is left out"):
+        pclang.loads(GRID).save(tmp_path / "grid.pc", compiled=True)
+    assert ("deterministic" in pclang.load(tmp_path / "grid.pc").claims) == has_steps
+
+    (tmp_path / "story.pc").write_text(GRID)
+    with (tmp_path / "grid.pc").open("a") as file:
+        file.write("assert 1 < 2\n")
+    command = ["convert", str(tmp_path / "story.pc"), "-o", str(tmp_path / "grid.pc"), "--compiled"]
+    printed, text = CliRunner().invoke(main, command).stderr, (tmp_path / "grid.pc").read_text()
+    assert ("is left out" in printed) == ("is left out" in text) == (not has_steps)
+    assert "assert 1 < 2" in text
     assert ("deterministic" in pclang.load(tmp_path / "grid.pc").claims) == has_steps
