@@ -35,6 +35,7 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **options: Any) -> Any:
         _shorten_start_and_end()
+        sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115  # It is None after `2>&-`.
         # On Windows, Click would expand a pattern of Parquet files, or an expression, as if it were a shell.
         return super().main(*args, **{"windows_expand_args": False, **options})
 

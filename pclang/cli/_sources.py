@@ -13,7 +13,7 @@ import click
 
 from pclang import limits
 from pclang.diagnostics import Diagnostic, Span, printable
-from pclang.errors import CircuitError
+from pclang.errors import CircuitError, PclangError
 from pclang.files import write_text
 from pclang.lint import Configs
 from pclang.lint.discovery import discover
@@ -67,6 +67,8 @@ class Input(NamedTuple):
         if not self.is_stdin and (size := self.path.stat().st_size) > limits.FILE_SIZE:
             message = f"the file has {size:,} bytes; the limit is {limits.FILE_SIZE:,}"
             raise CircuitError([Diagnostic("limit-exceeded", message, str(self.path), Span(1, 1, 1, 1))], "")
+        if self.is_stdin and sys.stdin is None:
+            raise PclangError("standard input is closed. Pass a file in place of -.")
         content = sys.stdin.buffer.read() if self.is_stdin else self.path.read_bytes()
         return decode(content, str(self.path))
 

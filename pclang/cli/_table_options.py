@@ -12,10 +12,7 @@ from pclang.tables import ReadOptions
 
 
 def _separator(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-    text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
-    if text is not None and (len(text) != 1 or not text.isascii() or text.isalnum() or text in '"\r\n'):
-        raise click.BadParameter("expected one punctuation mark, `tab` or `space`")
-    return text
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
 
 
 _OPTIONS = [

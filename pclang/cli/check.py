@@ -102,8 +102,13 @@ def _identity(found: Diagnostic) -> Hashable:
     return Path(found.path).resolve(), found.span, found.message
 
 
-def _shows_color(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
+def _shows_color(stream: TextIO | None) -> bool:
+    return (
+        stream is not None
+        and stream.isatty()
+        and not os.environ.get("NO_COLOR")
+        and os.environ.get("TERM", "dumb") != "dumb"
+    )
 
 
 def _summary(files: int, diagnostics: Sequence[Diagnostic], applied: int) -> str:

@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow tables as Polars columns, and back with some cells filled in."""
 
+import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
@@ -61,6 +62,9 @@ class PolarsFrame:
 
     def column(self, position: int) -> pl.Series:
         column: pl.Series = self.data.to_series(position)
+        if column.dtype == pl.Object:  # Its cells are often plain numbers or text.
+            plain = pl.Series(column.to_list(), strict=False)
+            column = plain if plain.null_count() == column.null_count() else column
         return column.alias("cells")
 
     def coded(self, position: int) -> Coded | None:
@@ -106,7 +110,8 @@ class ArrowFrame:
             labels = array.dictionary.to_pylist()
             if all(isinstance(label, str) for label in labels):
                 return Coded.of(_from_arrow(array.indices), labels)
-        return _few_coded(self.column(position)) if len(self.data) <= _FEW_ROWS else None
+        is_short_text = len(self.data) <= _FEW_ROWS and column.type in (pa.string(), pa.large_string())
+        return _few_coded(self.column(position)) if is_short_text else None
 
     def are_numbers(self) -> list[bool]:
         import pyarrow as pa
@@ -140,7 +145,7 @@ class ArrowFrame:
             else:
                 columns[patch.column] = _patched_arrow(columns[patch.column], patch)
                 fields[patch.column] = fields[patch.column].with_type(columns[patch.column].type)
-        return type(self.data).from_arrays(columns, schema=pa.schema(fields, self.data.schema.metadata))
+        return type(self.data).from_arrays(columns, schema=schema_of(fields, self.data.schema))
 
 
 class PandasFrame:
@@ -225,7 +230,9 @@ class PandasFrame:
             data.isetitem(patch.column, column)
         if not added:
             return data
-        return pd.concat([data, pd.DataFrame(added, index=data.index)], axis=1)
+        wider = pd.concat([data, pd.DataFrame(added, index=data.index)], axis=1)
+        wider.attrs, wider.columns.name = data.attrs, data.columns.name
+        return wider
 
 
 Frame = PolarsFrame | ArrowFrame | PandasFrame
@@ -240,6 +247,20 @@ def frame_of(data: Any) -> Frame:
     if "pyarrow" in libraries:
         return ArrowFrame(data)
     raise DataError(f"expected a pandas, Polars or Arrow table, not {type(data).__name__}")
+
+
+def schema_of(fields: Sequence[Any], old: Any) -> Any:
+    """An Arrow schema with the notes of `old`, but for those by which pandas would undo a change of type."""
+    import pyarrow as pa
+
+    metadata = dict(old.metadata or {})
+    if b"pandas" in metadata and (changed := {a.name for a, b in zip(old, fields, strict=False) if a != b}):
+        notes = json.loads(metadata[b"pandas"])
+        for column in notes["columns"]:
+            if column.get("field_name") in changed:
+                column.update(pandas_type="object", numpy_type="object", metadata=None)
+        metadata[b"pandas"] = json.dumps(notes).encode()
+    return pa.schema(fields, metadata or None)
 
 
 def _few_coded(column: pl.Series) -> Coded | None:

@@ -49,12 +49,14 @@ def no_such_variable(name: object, variables: Sequence[Variable], where: str) ->
 
 def positions(names: Iterable[str], variables: Sequence[Variable], where: str) -> list[int]:
     """The positions of the named variables. An array's name stands for all its elements."""
-    names = [names] if isinstance(names, str) else list(names)
+    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if not names:
         return []
     known = {variable.name: position for position, variable in enumerate(variables)}
     found: list[int] = []
     for name in names:
+        if not isinstance(name, str):
+            raise no_such_variable(name, variables, where)
         if name in known:
             found.append(known[name])
         elif elements := [position for key, position in known.items() if key.startswith(f"{name}[")]:

@@ -1,5 +1,6 @@
 """Opening a table's file, whose first bytes say what it is: text, Parquet, Arrow, JSON or a workbook."""
 
+import codecs
 import csv
 import io
 import os
@@ -103,9 +104,10 @@ def open_table(path: StrPath, variables: Sequence[Variable], options: ReadOption
             yield _Sheet(text, source, names, replace(options, separator=",", quotes=True))
         else:
             compression = next((name for key, name in _COMPRESSIONS.items() if start.startswith(key)), None)
-            unpacked = _Decompressed(stack.enter_context(xopen(raw, "rb", threads=0)), source)
+            if compression:
+                raw = stack.enter_context(xopen(raw, "rb", threads=0, format=compression))
             try:
-                binary = io.BufferedReader(unpacked, 1 << 16)
+                binary = io.BufferedReader(_Decompressed(raw, source), 1 << 16)
                 if EVIDENCE_NAME.search(source):
                     yield WholeFile(
                         read_evidence(binary.read().decode("utf-8-sig"), source, variables), source
@@ -123,6 +125,7 @@ def _text_file(
 ) -> TableFile:
     start = binary.peek(1024)[:1024]
     try:
+        options = replace(options, encoding=_keeping_the_mark(options.encoding, start, source))
         text = io.TextIOWrapper(binary, options.encoding, "surrogateescape", newline="")
     except LookupError:
         raise DataError(f"there is no text encoding called {options.encoding!r}") from None
@@ -140,6 +143,17 @@ def _text_file(
             'object for each row, as pandas does with orient="records", or JSON Lines.'
         )
     return file
+
+
+def _keeping_the_mark(encoding: str, start: bytes, source: str) -> str:
+    """The same encoding by a name under which Python neither drops a byte-order mark nor writes its own."""
+    name = codecs.lookup(encoding).name
+    if name not in ("utf-16", "utf-32"):
+        return "utf-8" if name == "utf-8-sig" else encoding
+    for ordered in (f"{name}-le", f"{name}-be"):
+        if start.startswith("\ufeff".encode(ordered)):
+            return ordered
+    raise DataError(f"{source} has no byte-order mark of {name}. If it is {name}-le or {name}-be, say which.")
 
 
 def _whole(read: Callable[[], pl.DataFrame], form: str, source: str, options: ReadOptions) -> WholeFile:
@@ -166,12 +180,12 @@ def _sheet_as_csv(content: bytes, source: str, sheet: str | None) -> io.StringIO
         ]
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"{source} has no sheet {sheet!r}. It has {listing(book.sheet_names)}.")
-        sheets = {name: book.get_sheet_by_name(name) for name in (shown if sheet is None else [sheet])}
-        filled = [name for name, cells in sheets.items() if cells.height]
-        filled = [name for name in filled if sheets[name].width > 1] or filled  # Notes are one column wide.
+        sheets = {name: _open_sheet(book, name) for name in (shown if sheet is None else [sheet])}
+        filled = [name for name, (cells, _) in sheets.items() if cells.height]
+        filled = [name for name in filled if sheets[name][0].width > 1] or filled  # Notes are one column.
         if len(filled) > 1:
             raise DataError(f"{source} has the sheets {listing(filled)}. Choose one with --sheet.")
-        rows = sheets[filled[0]].to_python(skip_empty_area=False) if filled else []
+        rows = _sheet_rows(*sheets[filled[0]]) if filled else []
     except CalamineError as error:
         raise DataError(
             f"{source} cannot be read as a workbook ({error}). If it is a ZIP archive, unpack it first."
@@ -180,6 +194,26 @@ def _sheet_as_csv(content: bytes, source: str, sheet: str | None) -> io.StringIO
     csv.writer(text).writerows(map(_sheet_cell, row) for row in rows)
     text.seek(0)
     return text
+
+
+def _open_sheet(book: Any, name: str) -> tuple[Any, list[Any]]:
+    """The sheet, and the corners of its merged cells, which calamine cannot tell in `.ods`."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
+
+
+def _sheet_rows(sheet: Any, merged: list[Any]) -> list[list[Any]]:
+    """A merged cell belongs to each row that it spans. Across columns it is a title, and stays one cell."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
+            row[left] = rows[top][left]
+    return rows
 
 
 def _sheet_cell(value: object) -> object:

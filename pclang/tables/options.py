@@ -3,6 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pclang.errors import DataError
+
+_CHOICES = {
+    "decimal": (None, ".", ","),
+    "totals": ("error", "skip", "data"),
+    "empty_lines": (None, "skip", "rows"),
+}
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -26,3 +34,13 @@ class ReadOptions:
     """Whether `01/02/2024` is in February, where no other cell shows it."""
     sheet: str | None = None
     """The sheet of a workbook that has several."""
+
+    def __post_init__(self) -> None:
+        spellings = [self.na] if isinstance(self.na, str | int | float) else self.na
+        object.__setattr__(self, "na", tuple(map(str, spellings)))
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise DataError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        mark = self.separator
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\r\n'):
+            raise DataError(f"a separator is one punctuation mark, a tab or a space, not {mark!r}")

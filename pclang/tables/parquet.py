@@ -5,13 +5,13 @@ and the notes that pandas leaves about its index.
 """
 
 import glob
-import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -23,7 +23,7 @@ import polars as pl
 from pclang.errors import DataError
 from pclang.files import StrPath
 from pclang.forks import require_polars
-from pclang.tables.frames import ArrowFrame, Columns
+from pclang.tables.frames import ArrowFrame, Columns, schema_of
 from pclang.tables.names import listing
 from pclang.tables.read_ahead import one_ahead
 from pclang.tables.table import Table, columns_of
@@ -58,6 +58,8 @@ class ParquetBlock:
     rows: Any
     """An Arrow table."""
     compression: str
+    has_int96: bool
+    """Whether its timestamps are in the older form that Spark, Hive and Impala write."""
 
     def slice(self, start: int, size: int) -> "ParquetBlock":
         return replace(self, rows=self.rows.slice(start, size))
@@ -67,7 +69,8 @@ class ParquetFiles:
     def __init__(self, members: Sequence[ParquetMember], source: str, na: tuple[str, ...]) -> None:
         self._members, self.source, self._na = members, source, na
         with _reading(source):
-            self.header = [*_scan(members[0].path).collect_schema().names(), *members[0].keys]
+            schema = _scan(members[0].path).collect_schema()
+        self.header, self._types = [*schema.names(), *members[0].keys], schema.dtypes()
         self.wanted: Collection[int] = range(len(self.header))
         """The columns to read. The others come without their rows."""
         self.keeps_origin = False
@@ -78,10 +81,18 @@ class ParquetFiles:
         for member in self._members:
             source, first = self.source if len(self._members) == 1 else str(member.path), 0
             with _reading(source):
-                for table in (self._stored if self.keeps_origin else self._wanted)(member):
+                needs_arrow = self.keeps_origin or self._int96_unit == "us"
+                for table in (self._stored if needs_arrow else self._wanted)(member):
                     place = lambda row, source=source, first=first: f"{source}, row {first + row + 1}"  # noqa: E731
                     yield replace(table, place=place, source=source, na=self._na, styles=self._styles)
                     first += table.height
+
+    @cached_property
+    def _int96_unit(self) -> str:
+        """Both libraries read INT96 as nanoseconds, and in silence alter a date that those cannot reach."""
+        read = range(len(self._types)) if self.keeps_origin else self.wanted
+        may_be_int96 = any(kind == pl.Datetime("ns") and at in read for at, kind in enumerate(self._types))
+        return "us" if may_be_int96 and any(_has_far_int96(each.path) for each in self._members) else "ns"
 
     def _wanted(self, member: ParquetMember) -> Iterator[Table]:
         wanted = sorted(self.wanted) or [0]
@@ -97,7 +108,8 @@ class ParquetFiles:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        with member.path.open("rb") as stream, pq.ParquetFile(stream) as file:
+        with member.path.open("rb") as stream:
+            file = pq.ParquetFile(stream, coerce_int96_timestamp_unit=self._int96_unit)
             groups = file.metadata.num_row_groups
             codec = file.metadata.row_group(0).column(0).compression if groups else "SNAPPY"
             batches = file.iter_batches(max(1024, BATCH_CELLS // len(self.header)))
@@ -106,9 +118,27 @@ class ParquetFiles:
             for rows in tables if file.metadata.num_rows else [file.schema_arrow.empty_table()]:
                 for name, value in member.keys.items():
                     rows = rows.append_column(name, to_arrow(value.new_from_index(0, len(rows))))
-                origin = ParquetBlock(rows, "NONE" if codec == "UNCOMPRESSED" else codec)
+                origin = ParquetBlock(
+                    rows, "NONE" if codec == "UNCOMPRESSED" else codec, bool(_int96_columns(file))
+                )
                 frame = ArrowFrame(rows)
                 yield Table(self.header, Columns(frame), len(rows), coded=frame.coded, origin=origin)
+
+
+def _int96_columns(file: Any) -> list[str]:
+    return [column.path for column in file.schema if column.physical_type == "INT96"]
+
+
+def _has_far_int96(path: Path) -> bool:
+    """Whether an INT96 timestamp, such as the usual 9999-12-31, is outside the years 1678 to 2261."""
+    import pyarrow.parquet as pq
+
+    with path.open("rb") as stream:
+        file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="ms")
+        names = _int96_columns(file)
+        is_far = pl.any_horizontal(~pl.col(pl.Datetime).dt.year().is_between(1678, 2261), False)
+        batches = file.iter_batches(columns=names) if names else ()
+        return any(pl.DataFrame(batch).select(is_far.any()).item() for batch in batches)
 
 
 def _cuts(path: Path, width: int) -> list[int]:
@@ -160,6 +190,11 @@ def members_of(data: StrPath) -> list[ParquetMember]:
     """The files of a folder or a pattern in the order of their names, or else the one file `data`."""
     path, paths = Path(data), [Path(data)]
     if path.is_dir():
+        if any(path.glob("_delta_log/*")) or any(path.glob("metadata/*.metadata.json")):
+            raise DataError(
+                f"{data} is a Delta Lake or Iceberg table, whose folder also keeps the files of deleted and "
+                "replaced rows. Read it with its own library, and pass or save the result."
+            )
         paths = [file for file in path.rglob("*") if has_parquet_name(file) and _is_data(file, path)]
     elif is_file_set(data):
         paths = [Path(name) for name in glob.glob(os.fspath(data), recursive=True) if Path(name).is_file()]  # noqa: PTH207
@@ -202,7 +237,7 @@ def _key_column(texts: Sequence[str]) -> pl.Series:
 
 
 def _is_data(file: Path, folder: Path) -> bool:
-    """Spark and Delta keep drafts and logs under such names."""
+    """Spark keeps drafts and logs under such names."""
     return file.is_file() and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
 
 
@@ -231,13 +266,21 @@ def write_parquet(tables: Iterable[Table], draft: Path) -> None:
                     if writer:
                         writer.close()
                         earlier.write(pa.memory_map(str(draft)).read_buffer())
-                    batches: Any = pq.ParquetFile(earlier).iter_batches() if writer else ()
+                    batches: Any = (
+                        pq.ParquetFile(earlier, coerce_int96_timestamp_unit=_time_unit(schema)).iter_batches()
+                        if writer
+                        else ()
+                    )
                     codec = origin.compression if origin else "SNAPPY"
                     # Floats seldom repeat, and looking for repeats takes most of the time.
                     repeating = [each.name for each in schema if not pa.types.is_floating(each.type)]
                     sink = pa.OSFile(str(draft), "wb")
                     writer = pq.ParquetWriter(
-                        sink, schema, compression=codec, use_dictionary=bool(origin) or repeating
+                        sink,
+                        schema,
+                        compression=codec,
+                        use_dictionary=bool(origin) or repeating,
+                        use_deprecated_int96_timestamps=bool(origin and origin.has_int96),
                     )
                     for batch in batches:
                         writer.write(batch.cast(schema))
@@ -248,6 +291,10 @@ def write_parquet(tables: Iterable[Table], draft: Path) -> None:
         thread.shutdown()
         if writer:
             writer.close()
+
+
+def _time_unit(schema: Any) -> str:
+    return "ns" if any(getattr(kind, "unit", None) == "ns" for kind in schema.types) else "us"
 
 
 def _as_arrow(table: Table) -> Any:
@@ -270,18 +317,8 @@ def _patched(rows: Any, table: Table) -> Any:
 
 def _widest(stored: Any, latest: Any, written: Any) -> Any:
     """The schema for every batch so far: a column that any of them widened is wide in all."""
-    import pyarrow as pa
-
     fields = list(latest)
     for at, own in enumerate(stored):
         if fields[at].type == own.type:
             fields[at] = written.field(at)
-    widened = {own.name for own, final in zip(stored, fields, strict=False) if own.type != final.type}
-    metadata = dict(stored.metadata or {})
-    if widened and b"pandas" in metadata:  # Or pandas would cast those columns back.
-        notes = json.loads(metadata[b"pandas"])
-        for column in notes["columns"]:
-            if column.get("field_name") in widened:
-                column.update(pandas_type="object", numpy_type="object", metadata=None)
-        metadata[b"pandas"] = json.dumps(notes).encode()
-    return pa.schema(fields, metadata)
+    return schema_of(fields, stored)

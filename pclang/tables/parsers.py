@@ -6,10 +6,10 @@ import polars as pl
 
 from pclang.tables.spellings import FORMULA, HARMLESS, MISSING, TRUTH_WORDS
 
-# Digits in groups of three, for each decimal mark.
-_GROUP_MARKS = {".": r"[, '\u00a0\u202f]", ",": r"[. '\u00a0\u202f]"}
+# Digits in groups of three, or as in India of two and then three, for each decimal mark.
+_GROUP_MARKS = {".": r"[, '’\u00a0\u2009\u202f]", ",": r"[. '’\u00a0\u2009\u202f]"}
 _GROUPED = {
-    mark: rf"^[+-]?[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+([{mark}][0-9]*)?$"
+    mark: rf"^[+-]?[1-9]([0-9]{{0,2}}({group}[0-9]{{3}})+|[0-9]?(,[0-9]{{2}})+,[0-9]{{3}})([{mark}][0-9]*)?$"
     for mark, group in _GROUP_MARKS.items()
 }
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}$"
@@ -59,7 +59,7 @@ def plain_numbers(text: pl.Series, decimal: str | None) -> pl.Series:
 
 def _without_unit(text: pl.Series) -> pl.Expr:
     """Also with a plain minus sign, for which accountants write brackets."""
-    cell = pl.first().str.strip_chars().str.replace("−", "-", literal=True)
+    cell = pl.first().str.strip_chars().str.replace("[−–]", "-")
     if not text.str.contains(r"[(%\p{Sc}]").any():
         return cell
     cell = cell.str.replace(rf"^({_CURRENCY}\s*)?\((.*{UNIT}.*|.*[0-9][.,][0-9]{{2,3}})\)$", "-${2}")

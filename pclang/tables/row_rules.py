@@ -37,8 +37,8 @@ class RowRules:
         frame, block = _only(self._are_not_layout(frame, block, is_last), frame, block)
         if self._options.totals == "data":
             return frame, block
-        self._totals = self._totals or TotalsFinder(frame, self._options.decimal)
         end = _start_of_notes(frame, block) if is_last else frame.height
+        self._totals = self._totals or TotalsFinder(frame.head(end), self._options.decimal)
         totals = self._totals.find(frame.head(end), text, is_last)
         others = np.concatenate([totals, np.arange(end, frame.height)])
         if len(others) and self._options.totals == "error":
@@ -47,7 +47,7 @@ class RowRules:
                 f"{self._source}, line {first_line + block.lines[others[0]]}: this row {what}. Remove it, "
                 f"or pass --totals skip. {_IF_IT_IS_A_ROW}"
             )
-        if not self._totals.has_numbers:  # A column of numbers refuses its own name anyway.
+        if set(frame.dtypes) == {pl.String}:  # Polars could not have parsed a header as numbers.
             self._refuse_second_header(text, first_line)
         is_data = np.ones(frame.height, bool)
         is_data[others] = False
@@ -60,7 +60,10 @@ class RowRules:
         is_row = self._have_a_cell(frame, block)
         if self._empty_lines_are_rows is None:
             named = (column for column, name in zip(frame.iter_columns(), self._header, strict=True) if name)
-            have_gaps = all((_is_blank(column) & is_row).any() for column in named)
+            is_data = is_row.copy()  # The empty cells of a note are no gaps.
+            if is_last:
+                is_data[np.flatnonzero(is_row)[_start_of_notes(*_only(is_row, frame, block)) :]] = False
+            have_gaps = all((_is_blank(column) & is_data).any() for column in named)
             self._empty_lines_are_rows = frame.width == 1 or have_gaps or not is_row.any()
         if self._empty_lines_are_rows:
             end = np.flatnonzero(is_row)[-1] if is_row.any() and is_last else None
@@ -99,7 +102,8 @@ def _start_of_notes(frame: pl.DataFrame, block: TextBlock) -> int:
     start = frame.height
     while start > 2 and frame.width > 1 and frame.height - start < _MOST_NOTES:
         words, *others = frame.row(start - 1)
-        if not isinstance(words, str) or " " not in words.strip() or any(cell is not None for cell in others):
+        is_note = isinstance(words, str) and (" " in words.strip() or words.endswith(":"))
+        if not is_note or any(cell is not None for cell in others):
             break
         start -= 1
         steps = np.diff(block.lines[start - 2 : start + 1])

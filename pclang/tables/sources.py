@@ -8,12 +8,14 @@ from typing import Any
 import polars as pl
 
 from pclang.circuit import Domain, Variable
+from pclang.errors import DataError
 from pclang.tables.arrays import small_where_it_matters
 from pclang.tables.encoding import Block
 from pclang.tables.frames import Columns, Frame, PandasFrame, frame_of
 from pclang.tables.names import match_columns
 from pclang.tables.opening import open_table
 from pclang.tables.options import ReadOptions
+from pclang.tables.rows import is_meant_as_event
 from pclang.tables.table import Table
 from pclang.tables.table_rows import TableRows
 
@@ -46,6 +48,11 @@ def table_rows(
         return TableRows(data, variables, match_columns(data.header, variables, absent, data.source))
     if not isinstance(data, str | os.PathLike):
         return _frame_rows(frame_of(data), variables, absent, options)
+    if is_meant_as_event(data):
+        raise DataError(
+            f"there is no file {data!r}. Rows are a dict of values, a table or a file; "
+            f"for an event, use the model of circuit.condition({data!r})"
+        )
     with open_table(data, variables, options) as file:
         columns = match_columns(file.header, variables, absent, file.source)
         table = _joined(list(file.batches()))

@@ -15,7 +15,7 @@ MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None", "\\N"}
 )
 TRUTH_WORDS = (("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y"))
-_CODE = r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?"
+_CODE = r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf)"
 EXACT_INTEGERS = 2**53
 """Up to here float64 holds every integer."""
 FORMULA = r"^'*[=+\-@\t\r]"

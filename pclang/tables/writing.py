@@ -28,7 +28,8 @@ from pclang.tables.times import spelled
 _PACKED = r"\.(gz|bz2|xz|zst)"
 _JSON_LINES = {".jsonl", ".ndjson"}
 _OTHER_FORMAT = re.compile(
-    rf"\.(pc|npy|npz|xls[xmb]?|ods|json|evid|evidence|feather|arrow|zip|tar)({_PACKED})?$|\.(parquet|pq){_PACKED}$",
+    r"\.(pc|npy|npz|xls[xmb]?|ods|json|evid|evidence|feather|arrow|ipc|orc|avro|pkl|pickle|dta|sav|rds|h5|db"
+    rf"|sqlite|html|xml|zip|tar)({_PACKED})?$|\.(parquet|pq){_PACKED}$",
     re.IGNORECASE,
 )
 
@@ -43,9 +44,8 @@ def is_parquet(path: Path | None, *, in_place: bool) -> bool:
 
 def is_typed(path: Path | None, *, in_place: bool) -> bool:
     """Whether the output's format tells numbers from text."""
-    return is_parquet(path, in_place=in_place) or bool(
-        path and not in_place and _JSON_LINES & {*path.suffixes}
-    )
+    is_json = path is not None and not in_place and _suffixes(path)[0] in _JSON_LINES
+    return is_json or is_parquet(path, in_place=in_place)
 
 
 def standard_output() -> IO[bytes]:
@@ -90,7 +90,7 @@ def _text(tables: Iterator[Table], suffix: str) -> Iterator[bytes]:
     tables = chain([first], tables)
     separator = _separator_for(first, suffix)
     if suffix in _JSON_LINES:
-        return (table.patched().frame(keep_empty=True).write_ndjson().encode() for table in tables)
+        return map(_json_lines, tables)
     if _keeps_its_text(first, suffix):
         return _encoded(chain([_head(first)], map(_edited, tables)), first.origin.form)
     return chain([_new_header(first, separator)], (_new_rows(table, separator) for table in tables))
@@ -159,13 +159,25 @@ def _encoded(parts: Iterable[bytes], form: TextForm) -> Iterator[bytes]:
             ) from None
 
 
-def _new_header(table: Table, separator: str) -> bytes:
+def _fit_for(form: str, table: Table) -> Table:
+    """The patched table, if text can hold its columns. JSON also holds lists and objects."""
     table = table.patched()
     for name, column in zip(table.header, table.columns, strict=True):
-        if column.dtype.is_nested() or column.dtype == pl.Binary:
+        # Polars' text for a type shows its inner types too. An extension is such as pandas' periods.
+        is_opaque = re.search(r"\b(Binary(\)|,|}|$)|Extension\()", repr(column.dtype))
+        if is_opaque or (form == "CSV" and column.dtype.is_nested()):
             raise DataError(
-                f"CSV cannot hold column {name!r} of type {column.dtype}. Write Parquet: -o OUT.parquet"
+                f"{form} cannot hold column {name!r} of type {column.dtype}. Write Parquet: -o OUT.parquet"
             )
+    return table
+
+
+def _json_lines(table: Table) -> bytes:
+    return _fit_for("JSON", table).frame(keep_empty=True).write_ndjson().encode()
+
+
+def _new_header(table: Table, separator: str) -> bytes:
+    table = _fit_for("CSV", table)
     names = [pl.Series([escape_formula(name) or None], dtype=pl.String) for name in table.header]
     return _csv(names, separator, None)
 

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import openpyxl
@@ -28,6 +29,7 @@ from pclang.circuit import REAL, Variable
 from pclang.cli import main
 from pclang.learning import read_training
 from pclang.tables import ReadOptions, parquet, read_rows, read_table, streaming, text_files
+from pclang.tables.chosen_rows import ChosenRows
 from pclang.tables.writing import write_tables
 
 MODEL = """
@@ -100,6 +102,8 @@ def test_every_command_takes_the_same_rows(saved, command):
         f"Gesamt,clear,{TOTAL}\n",
         f"Average,,{TEMPS.mean():.2f}\nSum,,{TOTAL}\n",
         f'Total,,"${TOTAL}"\nSource: a sheet,,\n',
+        f"Avg,,{TEMPS.mean():.0f}\n",
+        f"Mean temperature,,{TEMPS.mean():.2f}\n",
     ],
 )
 def test_totals_under_any_label(saved, monkeypatch, size, last):
@@ -107,6 +111,45 @@ def test_totals_under_any_label(saved, monkeypatch, size, last):
     saved(CLEAN + last)
     assert "line 42: this row holds the totals" in run("eval days.pc rows.csv --mean", 2)
     assert len(run("eval days.pc rows.csv --totals data").split()) > 41
+
+
+LINES = CLEAN.splitlines(keepends=True)
+
+
+def subtotals(*ends):
+    spans = pairwise([0, *ends, 40])
+    return LINES[0] + "".join(
+        "".join(LINES[start + 1 : end + 1]) + f"Subtotal,,{TEMPS[start:end].sum():.2f}\n"
+        for start, end in spans
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{CLEAN}Total,,{TOTAL}\nAverage,,{TEMPS.mean():.0f}\n",
+        f"{CLEAN}Count,,40\nTotal,,{TOTAL}\nMax,,{TEMPS.max()}\nStd. dev.,,4\n",
+        f"{CLEAN},,{TOTAL}\n,,\nSource: a sheet,,\n",
+        f"{CLEAN},,\nNotes:,,\nIn degrees,,\n",
+        CLEAN.replace("\n", f"\nTotal,,{TOTAL}\n", 1),
+        subtotals(1, 20),
+        subtotals(20).replace("d3,", "Total Wine,"),
+    ],
+    ids=["rounded mean", "statistics", "above a note", "notes", "on top", "of one row", "beside a shop"],
+)
+def test_no_summary_is_taken_for_a_row(saved, text):
+    saved(text)
+    assert "--totals skip" in run("eval days.pc rows.csv", 2)
+    assert run("eval days.pc rows.csv --totals skip") == run("eval days.pc clean.csv")
+
+
+@pytest.mark.parametrize(
+    "labels", [["Good", "Average"] * 20, ["Ann"] * 39 + ["Max"], ["A"] * 39 + ["Mean Girls"]]
+)
+def test_values_that_sound_like_summaries_are_rows(saved, labels):
+    frame = FRAME.assign(Id=labels)
+    saved(frame.assign(Year=2024 if "Good" in labels else range(40)).to_csv(index=False))
+    assert run("eval days.pc rows.csv") == run("eval days.pc clean.csv")
 
 
 def test_subtotals_are_skipped_and_written_back(saved):
@@ -131,6 +174,8 @@ def test_notes_below_the_table_are_no_rows(saved):
 def test_a_second_header_is_named(saved):
     saved("A,B\nx,y\nx,z\nA,B\nx,y\n")
     assert "line 4: this repeats the header" in run("learn rows.csv -o out.pc", 2)
+    saved(CLEAN + CLEAN)
+    assert "line 42: this repeats the header" in run("impute days.pc rows.csv --unknown missing", 2)
 
 
 def test_empty_lines_can_be_rows(saved):
@@ -457,6 +502,20 @@ def test_a_closed_output_and_a_cache_in_the_home_folder(folder):
     assert not (folder / "~").exists()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("eval days.pc clean.csv -o out.csv 2>&-", 0, ""),
+        ("check days.pc >&-", 0, ""),
+        ("check - <&-", 2, "error: standard input is closed. Pass a file in place of -.\n"),
+    ],
+)
+def test_other_closed_streams(command, status, message):
+    result = subprocess.run(f"'{sys.executable}' -m pclang {command}", shell=True, capture_output=True)
+    assert (result.returncode, result.stderr.decode()) == (status, message)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_sigterm_leaves_no_draft(folder):
     program = """if True:
@@ -538,3 +597,116 @@ def test_options_reach_learning_and_fitting_from_python(saved):
     table = read_table(path, ReadOptions(na=("-999",), totals="skip"))
     for circuit in pclang.learn(table, tune=False), pclang.fit("days.pc", table):
         assert pclang.compile(circuit).mean({})[-1] == pytest.approx(TEMPS.mean(), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("named", "mark", "encoding"),
+    [("utf-16", "\ufeff", "utf-16-be"), ("utf-32", "\ufeff", "utf-32-le"), ("utf-8-sig", "", "utf-8")],
+)
+def test_the_byte_order_and_its_mark_stay(saved, named, mark, encoding):
+    text = mark + "Id,Sky,Temp\né,clear,{}\n"
+    assert filled(saved, text.format("").encode(encoding), f"--encoding {named}") == text.format(12.5).encode(
+        encoding
+    )
+    assert "no byte-order mark" in run("eval days.pc clean.csv --encoding utf-16", 2)
+
+
+def test_a_name_does_not_make_a_file_compressed(saved):
+    assert filled(saved, "Sky,Temp\nclear,\n", name="rows.csv.gz") == b"Sky,Temp\nclear,12.5\n"
+
+
+def test_json_lines_are_typed_by_their_own_suffix_in_any_case(folder):
+    run("impute days.pc clean.csv -o OUT.JSONL")
+    assert json.loads((folder / "OUT.JSONL").read_text().splitlines()[0])["Temp"] == TEMPS[0]
+    assert "not .pkl" in run("impute days.pc clean.csv -o out.pkl", 2)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.jsonl"])
+@pytest.mark.parametrize("other", [[b"\xff"], [[b"\xff"]], pd.period_range("2020-01", periods=1, freq="M")])
+def test_a_column_that_text_cannot_hold_is_named(other, output):
+    FRAME[:1].assign(Other=other).to_parquet("rows.parquet")
+    assert "cannot hold column 'Other'" in run(f"impute days.pc rows.parquet -o {output}", 2)
+
+
+@pytest.mark.parametrize(
+    "ends", [pa.array([datetime.datetime(9999, 12, 31)] * 1500), pa.array([1] * 1500, pa.timestamp("ns"))]
+)
+def test_sparks_timestamps_keep_their_values_and_form(monkeypatch, ends):
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 1)
+    monkeypatch.setattr(streaming, "BATCH_CELLS", 1000)  # Each stored batch is cut into slices.
+    table = pa.table({"Sky": ["clear"] * 1500, "Temp": [*range(1499), None], "Ends": ends})
+    pq.write_table(table, "rows.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read_table("rows.parquet").frame()["Ends"].to_arrow() == ends
+    run("impute days.pc rows.parquet -o rows.parquet")
+    file = pq.ParquetFile("rows.parquet", coerce_int96_timestamp_unit=ends.type.unit)
+    assert file.schema.column(2).physical_type == "INT96"
+    assert file.read() == table.set_column(1, "Temp", pa.array([*range(1499), 12.5]))
+
+
+def test_a_delta_tables_folder_is_not_its_rows(folder):
+    (folder / "lake/_delta_log").mkdir(parents=True)
+    (folder / "lake/_delta_log/0.json").write_text('{"remove": {"path": "old.parquet"}}')
+    for name in ("old", "new"):
+        FRAME.to_parquet(f"lake/{name}.parquet")
+    assert "is a Delta Lake or Iceberg table" in run("eval days.pc lake --mean", 2)
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows():
+    book = openpyxl.Workbook()
+    for row in [["Weather"], ["Sky", "Temp"], ["clear", 1], [None, 2], [None, 3]]:
+        book.active.append(row)
+    book.active.merge_cells("A1:B1")
+    book.active.merge_cells("A3:A4")
+    book.save("b.xlsx")
+    assert read_table("b.xlsx").frame().rows() == [("clear", "1"), ("clear", "2"), (None, "3")]
+
+
+@pytest.mark.parametrize("cell", ["123’456.5", "123\u2009456.5", "1,23,456.5", "–123456.5"])
+def test_more_ways_to_set_off_digits(saved, cell):
+    assert abs(read_rows(saved(f'X\n"{cell}"\n0.5\n'), X).cells[0, 0]) == 123456.5
+
+
+@pytest.mark.parametrize("na", ["-999", -999, [-999], ("-999", "inf")])
+def test_a_missing_code_from_python_in_any_form(na):
+    frame = pl.DataFrame({"X": [-999.0, 9.0, np.inf]})
+    cells = read_rows(frame, X, options=ReadOptions(na=na)).cells[:, 0]
+    assert_array_equal(cells, [nan, 9, nan if isinstance(na, tuple) else np.inf])
+
+
+@pytest.mark.parametrize("option", [{"totals": "eror"}, {"decimal": ";"}, {"separator": ";;"}])
+def test_a_misspelled_option_is_refused(option):
+    with pytest.raises(DataError, match=next(iter(option))):
+        ReadOptions(**option)
+
+
+@pytest.mark.parametrize("height", [1, 2])
+def test_polars_objects_are_their_values(height):
+    model, cells = pclang.compile("days.pc"), {"Sky": ["clear", None][:height], "Temp": [1.5, 2][:height]}
+    objects = pl.DataFrame([pl.Series(name, column, dtype=pl.Object) for name, column in cells.items()])
+    assert_array_equal(model.log_prob(objects), model.log_prob(pl.DataFrame(cells)))
+    assert model.map(objects).rows() == [("clear", 1.5), ("cloudy", 2)][:height]
+
+
+def test_a_filled_table_keeps_its_notes_unless_they_no_longer_hold():
+    model = pclang.compile("days.pc")
+    frame = pd.DataFrame({"Temp": pd.array([None, 1], "Int64")}, index=["a", "b"])
+    frame.attrs["unit"] = "°C"
+    assert model.impute(frame, missing=["Sky"]).attrs == {"unit": "°C"}
+    for table in pa.Table.from_pandas(frame), pa.RecordBatch.from_pandas(frame):
+        result = model.impute(table, missing=["Sky"])
+        assert type(result) is type(table)
+        assert result.to_pandas()["Temp"].to_dict() == {"a": 12.5, "b": 1}
+
+
+def test_an_event_or_a_position_in_the_place_of_rows_or_a_name():
+    model = pclang.compile("days.pc")
+    with pytest.raises(DataError, match=r"circuit.condition\('Temp > 3'\)"):
+        model.posterior("Temp > 3", "Sky")
+    with pytest.raises(DataError, match="no variable 0"):
+        model.posterior({}, 0)
+
+
+def test_the_place_of_a_row_that_was_read_alone_or_copied():
+    rows = read_rows(pd.DataFrame({"X": [1.0]}, index=["only"]), X)
+    assert rows.place(0) == "row 0 (index 'only')"
+    assert ChosenRows(rows, rows.cells[[0, 0]], np.array([0, 0])).place(1) == "row 0 (index 'only')"
