@@ -12,8 +12,9 @@ from pclang.circuit import Domain
 from pclang.diagnostics import Mistake
 from pclang.errors import CircuitError, PclangError
 from pclang.frontend.interpreter import instructions as op
-from pclang.frontend.interpreter.definitions import Code, Definition, Names
+from pclang.frontend.interpreter.definitions import Definition, Names
 from pclang.frontend.interpreter.evaluator import Evaluator
+from pclang.frontend.interpreter.instructions import Code
 from pclang.frontend.interpreter.machine import Machine, Unanswerable
 from pclang.frontend.mistakes import Postponed, closest
 from pclang.frontend.printing.spelling import spell_domain

@@ -12,9 +12,8 @@ The tables (`potentials`) hold logarithms and `nodes`: of a new circuit (`emissi
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pclang.knowledge.errors import Impossible, TooWide
+from pclang.knowledge.errors import Impossible, TooWide, limited_to
 from pclang.knowledge.factors import Entries, FactorGraph, Given, dense, fold_values, function
-from pclang.knowledge.size_limit import limited_to
 
 if TYPE_CHECKING:
     from pclang.knowledge.compiler import Compiled, compile_circuit, distribution, example, moments

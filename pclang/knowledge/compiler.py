@@ -15,14 +15,13 @@ from pclang.knowledge import joint_normals, pieces
 from pclang.knowledge.attachments import Opener, as_table
 from pclang.knowledge.elimination import Elimination, Progress
 from pclang.knowledge.emission import CircuitNodes
-from pclang.knowledge.errors import Impossible, TooWide
+from pclang.knowledge.errors import Impossible, TooWide, edge_limit
 from pclang.knowledge.factors import Attachment, FactorGraph, Given
 from pclang.knowledge.nodes import UNIT, ExampleNodes, MomentNodes, Nodes
 from pclang.knowledge.pieces import NO_PIECE, NODE, PIECE, UNCUT, Partition
 from pclang.knowledge.potentials import Algebra, Overgrown, Potential
 from pclang.knowledge.rows import narrowed
 from pclang.knowledge.selection import Selection
-from pclang.knowledge.size_limit import edge_limit
 
 _NOTHING = Given()
 _NAMED = 8

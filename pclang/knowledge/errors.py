@@ -1,7 +1,10 @@
-"""Why the compiler gives no result."""
+"""Why the compiler gives no result, and the size at which it gives up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
+from pclang import limits
 from pclang.errors import DataError, NotTractable
 
 
@@ -28,12 +31,26 @@ class CorrelatedRange(NotTractable):
         self.cut, self.other, self.third = cut, other, third
 
     def __str__(self) -> str:
-        cut, other, where = (
-            f"`{self.cut}`",
-            f"`{self.other}`",
-            "are correlated in a `MultivariateNormal` leaf",
-        )
+        cut, other = f"`{self.cut}`", f"`{self.other}`"
+        where = "are correlated in a `MultivariateNormal` leaf"
         if self.third is None:
             return f"{cut} and {other} {where}, so no circuit has {other} together with a range on {cut}"
         advice = "fix one to a point, or learn with `--method learnspn`, which makes no such leaves"
         return f"{cut}, {other} and `{self.third}` {where}, so only two can be held to ranges: {advice}"
+
+
+_MAX_EDGES = ContextVar[int | None]("max edges", default=None)
+
+
+@contextmanager
+def limited_to(max_edges: int | None) -> Iterator[None]:
+    """Set the limit for all that is compiled meanwhile, queries included. None keeps the present one."""
+    token = _MAX_EDGES.set(max_edges or _MAX_EDGES.get())
+    try:
+        yield
+    finally:
+        _MAX_EDGES.reset(token)
+
+
+def edge_limit() -> int:
+    return _MAX_EDGES.get() or limits.COMPILED_EDGES

@@ -9,8 +9,8 @@ from typing import Any
 from pclang import limits
 from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter import instructions as op
-from pclang.frontend.interpreter.definitions import Code, Definition, Invocation
-from pclang.frontend.interpreter.instructions import APPLY, CALL
+from pclang.frontend.interpreter.definitions import Definition, Invocation
+from pclang.frontend.interpreter.instructions import APPLY, CALL, Code
 from pclang.frontend.interpreter.run_state import IN_PROGRESS, STEPS_PER_CALL, UNSET, RunState
 from pclang.frontend.mistakes import Exhausted, Postponed
 from pclang.frontend.semantics.values import FAULT, Node, Var

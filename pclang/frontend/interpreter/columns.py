@@ -13,7 +13,8 @@ from typing import Any
 
 from pclang.circuit import Expression
 from pclang.frontend.interpreter import instructions as op
-from pclang.frontend.interpreter.definitions import Definition, Instruction
+from pclang.frontend.interpreter.definitions import Definition
+from pclang.frontend.interpreter.instructions import Instruction
 from pclang.frontend.semantics import operators
 from pclang.frontend.semantics.leaves import LeafMaker
 from pclang.frontend.semantics.numbers import OPERATORS

@@ -1,10 +1,11 @@
-"""What each name in a file stands for, and the instructions that work out its value."""
+"""What each name in a file stands for."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pclang.diagnostics import Mistake
+from pclang.frontend.interpreter.instructions import Code
 from pclang.frontend.mistakes import Reporter
 from pclang.frontend.semantics.values import show
 from pclang.syntax import tree
@@ -12,28 +13,6 @@ from pclang.syntax.tree import Syntax
 
 if TYPE_CHECKING:
     from pclang.frontend.interpreter.imports import Part
-
-Instruction = tuple[int, Any, Any, Syntax]
-"""An operation of the machine, its two operands, and the expression that it belongs to."""
-
-
-@dataclass(slots=True)
-class Code:
-    instructions: list[Instruction]
-    slots: list[str | None]
-    """The names of the parameters, then of the loop variables. None is for a loop's results or size."""
-
-
-@dataclass(slots=True)
-class Loop:
-    """One `for` of a comprehension."""
-
-    variable: int
-    """The slot of its variable. The next slot holds how many items it has."""
-    around: list[int]
-    """The variables of the loops around it, in each round of which it is certain to run just as long."""
-    at_once: int | None = None
-    """Where the code starts that runs it for all items at once, if there is any: see `columns`."""
 
 
 @dataclass(slots=True)

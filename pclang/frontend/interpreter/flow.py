@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from pclang.frontend.interpreter import columns, guards
+from pclang.frontend.interpreter import columns, jumps
 from pclang.frontend.interpreter import instructions as op
-from pclang.frontend.interpreter.definitions import Code, Instruction, Loop
+from pclang.frontend.interpreter.instructions import Code, Instruction, Loop
 from pclang.frontend.semantics import operators
 from pclang.syntax import tree
 from pclang.syntax.tree import Expression, Syntax
@@ -70,7 +70,7 @@ class FlowCompiler(ABC):
         branch(node.then)
         skip = self._hole(node)
         branch(node.otherwise)
-        end = self._end_choice(guards.join_sides, node)
+        end = self._end_choice(jumps.join_sides, node)
         self._fill(choice, op.BRANCH, skip + 1, end)
         self._fill(skip, op.ELSE, None, end)
 
@@ -80,7 +80,7 @@ class FlowCompiler(ABC):
             self.value(operand)
             exits.append(self._hole(operand))
         self.value(node.operands[-1])
-        end = self._end_choice(guards.join_operands, node)
+        end = self._end_choice(jumps.join_operands, node)
         for hole in exits:
             self._fill(hole, op.SHORT, node.operators[0] == "or", end)
 
@@ -90,7 +90,7 @@ class FlowCompiler(ABC):
         for operand in operands[1:]:
             self.value(operand)
             holes.append(self._hole(node))
-        end = self._end_choice(guards.join_operands, node) if len(holes) > 1 else None
+        end = self._end_choice(jumps.join_operands, node) if len(holes) > 1 else None
         for hole, sign, sides in zip(holes, signs, pairwise(operands), strict=True):
             self._fill(hole, op.COMPARE, (sign, sides), None if hole == holes[-1] else end)
 

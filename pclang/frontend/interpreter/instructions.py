@@ -4,6 +4,11 @@ A choice ends in JOIN and an APPLY, and `b` is the position after those. On a co
 runs, and the APPLY is skipped. On an event each side runs under a *guard*, and the APPLY combines them.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
+from pclang.syntax.tree import Syntax
+
 APPLY = 0  # Replace the top b values with a(workspace, place, those).
 CONSTANT = 1  # Push a.
 CALL = 2  # Replace the top b values with definition a's value for them.
@@ -25,3 +30,26 @@ QUERY = 17  # Push the answer to this `P`, `E` or `Var`, where a gives the slots
 KEEP_ALL = 18  # Take the values for all the items of the loop at b. If they are UNUSUAL, run that loop.
 RESUME = 19  # Send the top value to the task in slot 0, and make the call that it asks for next.
 SPREAD = 20  # Replace the top value with its a items.
+
+
+Instruction = tuple[int, Any, Any, Syntax]
+"""An operation of the machine, its two operands, and the expression that it belongs to."""
+
+
+@dataclass(slots=True)
+class Code:
+    instructions: list[Instruction]
+    slots: list[str | None]
+    """The names of the parameters, then of the loop variables. None is for a loop's results or size."""
+
+
+@dataclass(slots=True)
+class Loop:
+    """One `for` of a comprehension."""
+
+    variable: int
+    """The slot of its variable. The next slot holds how many items it has."""
+    around: list[int]
+    """The variables of the loops around it, in each round of which it is certain to run just as long."""
+    at_once: int | None = None
+    """Where the code starts that runs it for all items at once, if there is any: see `columns`."""

@@ -4,11 +4,13 @@ from math import prod
 from typing import Any
 
 from pclang.frontend.interpreter import columns
-from pclang.frontend.interpreter.definitions import Loop
+from pclang.frontend.interpreter.instructions import Loop
 from pclang.frontend.interpreter.run_state import UNSET, RunState
 from pclang.frontend.semantics.values import FAULT
+from pclang.frontend.semantics.workspace import Operator, Workspace
 from pclang.frontend.stories import comparisons, lifting, logic
 from pclang.frontend.stories.values import CaseTable, Failure, Maybe
+from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
 _STEPS_PER_ROUND = 2  # Of a loop, at the least.
@@ -74,13 +76,32 @@ def join(run: RunState, _a: None, end: int, place: Syntax) -> None:
         run.position = end
 
 
+def join_sides(work: Workspace, place: tree.Conditional, operands: list[Any]) -> Any:
+    """The value of an `if` on an event. Its operand is what `join` left: the guards, and the last value."""
+    (((guard,), last),) = operands
+    then, otherwise = (last, last) if guard.outcome else (guard.held, last)
+    if then is FAULT or otherwise is FAULT:
+        return FAULT
+    return logic.select(work.story, guard.event, then, otherwise, place)
+
+
+def join_operands(work: Workspace, place: tree.Chain, operands: list[Any]) -> Any:
+    """As `join_sides`, for `and`, `or` and a chain of comparisons."""
+    ((guards, last),) = operands
+    if last is FAULT:
+        return FAULT
+    return logic.join(
+        work.story, [*[guard.held for guard in guards], last], place.operators[0] == "or", place
+    )
+
+
 def begin(run: RunState, results: int, _b: None, place: Syntax) -> None:
     run.slots[results] = []
 
 
 def start_loop(run: RunState, results: int, loop: Loop, place: Syntax) -> None:
     work, slots, values = run.work, run.slots, run.stack[-1]
-    items = () if values is FAULT else lifting.loop_items(run.story, values, place)
+    items = () if values is FAULT else logic.loop_items(run.story, values, place)
     if values is FAULT:
         slots[results] = _Spoiled()
     work.spend(len(items))
@@ -138,7 +159,7 @@ def spread(run: RunState, count: int, _b: None, place: Syntax) -> None:
     run.stack += [FAULT] * count if items is FAULT else items
 
 
-def finish(run: RunState, results: int, collector: lifting.Operation, place: Syntax) -> None:
+def finish(run: RunState, results: int, collector: Operator, place: Syntax) -> None:
     kept = run.slots[results]
     run.stack.append(FAULT if type(kept) is _Spoiled else lifting.collect(run.story, place, collector, kept))
     run.slots[results] = UNSET

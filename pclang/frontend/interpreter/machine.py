@@ -6,8 +6,8 @@ from typing import Any
 from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter import calls, jumps
 from pclang.frontend.interpreter import instructions as op
-from pclang.frontend.interpreter.definitions import Code, Definition, Invocation
-from pclang.frontend.interpreter.instructions import APPLY, CALL, CONSTANT, KEEP, LOCAL, NEXT
+from pclang.frontend.interpreter.definitions import Definition, Invocation
+from pclang.frontend.interpreter.instructions import APPLY, CALL, CONSTANT, KEEP, LOCAL, NEXT, Code
 from pclang.frontend.interpreter.run_state import IN_PROGRESS, UNSET, RunState
 from pclang.frontend.mistakes import Exhausted
 from pclang.frontend.semantics.values import FAULT

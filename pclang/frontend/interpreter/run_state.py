@@ -5,15 +5,38 @@ from dataclasses import dataclass
 from typing import Any
 
 from pclang.diagnostics import Mistake
-from pclang.frontend.interpreter.definitions import Code, Definition, Invocation
-from pclang.frontend.interpreter.guards import Guard
+from pclang.frontend.interpreter.definitions import Definition, Invocation
+from pclang.frontend.interpreter.instructions import Code
 from pclang.frontend.semantics.workspace import Workspace
+from pclang.frontend.stories.story import Story
 from pclang.frontend.stories.values import CaseTable, Failure, Maybe
+from pclang.syntax.tree import Syntax
 
 STEPS_PER_CALL = 16  # Its value is kept, and steps stand for memory too.
 _SUSPICIOUS_DEPTH = 32  # Of calls under a guard, at which it is first asked whether they can be reached.
 UNSET: Any = object()
 IN_PROGRESS: Any = object()
+
+
+@dataclass(slots=True)
+class Guard:
+    """The code that is running is reached only where `event` has this `outcome`."""
+
+    event: CaseTable
+    outcome: Any
+    depth: int
+    """How many calls were waiting."""
+    height: int
+    """Of the stack."""
+    owner: int
+    """The end of its choice or, for a filter, `~slot` of the comprehension's results."""
+    recovery: int
+    """Where to go on after a mistake, which is then only a `Failure` of this side."""
+    held: Any = None
+    """The first side of an `if`, or the operand of an `and` or `or`."""
+
+    def as_event(self, story: Story, place: Syntax) -> Any:
+        return story.tables.choose(self.event, [value is self.outcome for value in self.event.values], place)
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from pclang.circuit.operations import Operation
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import nodes, underflow
 from pclang.frontend.semantics.arrays import load, load_nodes
-from pclang.frontend.semantics.domains import clock_number
+from pclang.frontend.semantics.declarations import clock_number
 from pclang.frontend.semantics.numbers import calculate, too_large
 from pclang.frontend.semantics.operators import is_true
 from pclang.frontend.semantics.params import decided, present

@@ -5,13 +5,13 @@ from typing import Any
 
 from pclang.circuit import Expression, Number, Variable
 from pclang.circuit.families import BY_NAME, Family
-from pclang.circuit.families.multivariate import COORDINATE
+from pclang.circuit.families.multivariate import COORDINATE, NAME, joint_problems_of
 from pclang.circuit.families.numbers import pack_numbers, present_arguments
 from pclang.circuit.families.parameters import Parameter
 from pclang.diagnostics import Mistake
 from pclang.frontend.mistakes import Exhausted, wrap_in_normalize
 from pclang.frontend.semantics.nodes import stand_in
-from pclang.frontend.semantics.params import decided
+from pclang.frontend.semantics.params import decided, present
 from pclang.frontend.semantics.underflow import is_tiny
 from pclang.frontend.semantics.values import (
     FAULT,
@@ -170,15 +170,10 @@ class LeafMaker:
             if parameter.allowed.whole or parameter.name == "edges":
                 value = decided(work, value, f"it is the `{parameter.name}` of a leaf", place)
             if not parameter.is_list:
-                return as_number(value, f"`{parameter.name}`", place)
+                return _as_number(value, f"`{parameter.name}`", place)
             if isinstance(value, dict) and var.variable.domain.is_finite:
                 value = _in_domain_order(var.variable, value, place)
-            if not isinstance(value := as_list(value), tuple):
-                message = f"`{parameter.name}` must be a list, but it is {describe(value)}"
-                raise Mistake("type-error", message, place)
-            work.spend(len(value))
-            role = f"each item of `{parameter.name}`"
-            return [item if type(item) is float else as_number(item, role, place) for item in value]
+            return list(_as_numbers(work, f"`{parameter.name}`", value, place))
         except Exhausted:
             raise
         except Mistake as mistake:
@@ -186,7 +181,7 @@ class LeafMaker:
             return FAULT
 
 
-def as_number(value: Any, role: str, place: Syntax) -> Number:
+def _as_number(value: Any, role: str, place: Syntax) -> Number:
     if type(value) is Expression or is_tiny(value):  # A draw keeps the logarithm of a tiny probability.
         return value  # type: ignore[no-any-return]
     if not isinstance(value, NUMBER):
@@ -206,3 +201,63 @@ def _in_domain_order(variable: Variable, given: dict[Any, Any], place: Syntax) -
             at = place.items[position].key if isinstance(place, tree.MapDisplay) else place
             raise not_a_value(variable, state, at)
     return tuple(given.get(state, 0.0) for state in variable.domain.states)
+
+
+# `MultivariateNormal`.
+
+
+def multivariate_normal(work: Workspace, call: Any, operands: list[Any]) -> Node:
+    """The operands are the list of variables, and then `mean` and `cov` in their written order."""
+    if FAULT in operands:
+        return stand_in(work, call)
+    given = {
+        each.left.name: (value, each.right) for each, value in zip(call.after_bar, operands[1:], strict=True)
+    }
+    try:
+        variables = _joint_variables(operands[0], call.arguments[0])
+        mean = _as_numbers(work, "`mean`", *given["mean"])
+        rows, place = given["cov"]
+        cov = [_as_numbers(work, "each row of `cov`", row, place) for row in _as_items("`cov`", rows, place)]
+        numbers = present((mean, tuple(cov))) if work.builder.expressions.params else (mean, cov)
+        for problem in joint_problems_of(len(variables), *numbers):
+            raise work.placed(problem, given[problem.parameter][1] if problem.parameter else call)
+    except Exhausted:
+        raise
+    except Mistake as mistake:
+        work.report(mistake)
+        return stand_in(work, call)
+    first, size = len(work.builder.kinds), len(variables)
+    node = work.builder.multivariate_normal([var.index for var in variables], mean, cov)
+    if size > 1:
+        work.edge_places += [call.arguments[0]] * size
+        work.record_all(range(first, node), [call] * size)
+    return work.record(node, call)
+
+
+def _as_items(role: str, value: Any, place: Syntax) -> tuple[Any, ...]:
+    if not isinstance(items := as_list(value), tuple):
+        raise Mistake("type-error", f"{role} must be a list, but it is {describe(value)}", place)
+    return items
+
+
+def _as_numbers(work: Workspace, role: str, value: Any, place: Syntax) -> tuple[Number, ...]:
+    items = _as_items(role, value, place)
+    work.spend(len(items))
+    item_role = f"each item of {role}"
+    return tuple([item if type(item) is float else _as_number(item, item_role, place) for item in items])
+
+
+def _joint_variables(value: Any, place: Syntax) -> Sequence[Var]:
+    if not isinstance(value, tuple) or not all(type(each) is Var for each in value):
+        message = f"`{NAME}` is over a list of variables, but this is {describe(value)}"
+        raise Mistake("type-error", message, place, help=f"write `{NAME}([A, B] | mean=[…], cov=[[…], […]])`")
+    seen: set[Var] = set()
+    for var in value:
+        name, domain = var.variable.name, var.variable.domain
+        if domain.kind not in COORDINATE.domain_kinds:
+            message = f"`{NAME}` needs {COORDINATE.domain_words}, but `{name}` is `{show(domain)}`"
+            raise Mistake("domain-mismatch", message, place)
+        if var in seen:
+            raise Mistake("not-decomposable", f"`{name}` is listed twice", place)
+        seen.add(var)
+    return value

@@ -1,6 +1,6 @@
 """What the operations of one file's evaluation share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -190,6 +190,10 @@ class Workspace:
         mistake = error if isinstance(error, Mistake) else too_large()
         mistake.place = mistake.place or place
         return mistake
+
+
+Operator = Callable[[Workspace, Any, list[Any]], Any]
+"""What an operator, a bracket or a function does, given its place in the text and its operands."""
 
 
 def check_length(items: int) -> None:

@@ -7,7 +7,7 @@ from pclang.circuit import Domain
 from pclang.circuit.clocks import EXAMPLES
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import operators
-from pclang.frontend.semantics.domains import clock_number
+from pclang.frontend.semantics.declarations import clock_number
 from pclang.frontend.semantics.leaves import not_a_value
 from pclang.frontend.semantics.params import decided
 from pclang.frontend.semantics.values import NUMBER, SCALAR, LooseSet, Var, members

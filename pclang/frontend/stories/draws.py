@@ -1,162 +1,48 @@
 """What `~` does: a table of distributions becomes a new atom, or a leaf for each of its cases."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from pclang.circuit import BOOL, COUNT, INTEGER, REAL, Domain, Expression, Number, Variable, operations
-from pclang.circuit.arrays import Ints, select_segments, starts_of
-from pclang.circuit.expressions import NO_EXPRESSION
+from pclang.circuit.arrays import Ints
 from pclang.circuit.families import BY_NAME, Family
 from pclang.circuit.families.counting import Counting
 from pclang.circuit.families.numbers import pack_numbers
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import leaves, nodes
-from pclang.frontend.semantics.leaves import LeafMaker
 from pclang.frontend.semantics.numbers import calculate
-from pclang.frontend.semantics.params import decided, present
-from pclang.frontend.semantics.underflow import log_of
-from pclang.frontend.semantics.values import FAULT, QUANTITY, Node, Terms, Var, as_list, members
+from pclang.frontend.semantics.params import decided
+from pclang.frontend.semantics.values import FAULT, QUANTITY, Node, Terms, Var, as_list
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories import reals
-from pclang.frontend.stories.logic import choose, lift, operand, settled, whole
+from pclang.frontend.stories.distributions import listing_of, options_of, resolved, weighted_options
+from pclang.frontend.stories.logic import settled
 from pclang.frontend.stories.moments import polynomial
-from pclang.frontend.stories.story import RANDOM, Risk, Story, value_in
+from pclang.frontend.stories.story import Risk, Story, value_in
 from pclang.frontend.stories.values import (
     DISTRIBUTIONS,
     CaseTable,
     Drawn,
-    EvenDraw,
     Failure,
     FamilyDraw,
     Formula,
     LeafVariable,
     LinearNormal,
-    Mixture,
     cases_of,
 )
-from pclang.knowledge import Entries
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
-_LISTED = (BY_NAME["Bernoulli"], BY_NAME["Categorical"])
-_ONE_NORMAL = "for a mixture, draw the component first, as in `let part ~ Bernoulli(p=0.1)`, and pick by that"
+_FINITE_FAMILIES = (BY_NAME["Bernoulli"], BY_NAME["Categorical"])
+_MIXTURE_HELP = (
+    "for a mixture, draw the component first, as in `let part ~ Bernoulli(p=0.1)`, and pick by that"
+)
 FIXED_ZERO = "a probability of 0 in a draw leaves its case out of the circuit"
-
-
-# Distributions as values.
-
-
-def family_draw(
-    maker: LeafMaker, call: tree.Call, work: Workspace, place: Syntax, operands: list[Any]
-) -> Any:
-    """`Normal(mean=…, sd=…)`. `call` has the parameters after its bar, as a leaf would."""
-    if FAULT in operands:
-        return FAULT
-    story = work.story
-    story.require_draws(operands)
-    arguments = []
-    for value, equation, parameter in zip(operands, call.after_bar, maker.parameters, strict=True):
-        given = equation.right  # type: ignore[attr-defined]
-        try:
-            arguments.append(whole(story, value, given, f"the `{parameter.name}` of `{maker.family.name}`"))
-        except Mistake as mistake:
-            if mistake.rule != "not-tractable" or (maker.family.name, parameter.name) != ("Normal", "mean"):
-                raise work.placed(mistake, given) from None
-            arguments.append(story.read(value))  # It keeps its formulas, for `_linear_leaf`.
-
-    def make(*known: Any) -> FamilyDraw:
-        return story.once(
-            (id(call), *map(story.tables.key_of, known)), lambda: FamilyDraw(maker, call, known)
-        )
-
-    return lift(story, make, arguments, id(call), place)
-
-
-def even_draw(work: Workspace, call: tree.Call, operands: list[Any]) -> Any:
-    """`Choice(of=…)`"""
-    if operands[0] is FAULT:
-        return FAULT
-    story = work.story
-
-    def make(collection: Any) -> EvenDraw:
-        if not members(collection):
-            raise Mistake("invalid-parameter", "`Choice` needs at least one item, but `of` is empty")
-        key = id(call), story.tables.key_of(collection)
-        return story.once(key, lambda: EvenDraw(members(collection), call))
-
-    return lift(story, make, [operand(story, operands[0], call)], id(call), call)
-
-
-def _parts(work: Workspace, draw: EvenDraw | Mixture) -> tuple[Sequence[Number], Sequence[Any]]:
-    """Its probabilities, and the value or draw that each picks."""
-    if type(draw) is EvenDraw:
-        work.spend(len(draw.items))
-        return [1 / len(draw.items)] * len(draw.items), draw.items
-    assert type(draw) is Mixture
-    terms = Terms(draw.place, [], list(draw.weights), [draw.place] * len(draw.weights))
-    if mistake := nodes.weights_mistake(terms, present(tuple(draw.weights))):
-        raise mistake
-    return work.builder.expressions.shares(draw.weights), draw.draws
-
-
-def _inside(draw: Any) -> Iterator[Any]:
-    """The families and values that a distribution picks among."""
-    waiting = [draw]
-    for each in waiting:
-        if isinstance(each, EvenDraw | Mixture):
-            waiting += each.items if isinstance(each, EvenDraw) else each.draws
-        else:
-            yield each
-
-
-def _components(work: Workspace, draw: Any) -> Iterator[tuple[Number, Any]]:
-    """As `_inside`, with the probability of each."""
-    waiting: list[tuple[Number, Any]] = [(1.0, draw)]
-    for weight, each in waiting:
-        if isinstance(each, EvenDraw | Mixture):
-            shares, items = _parts(work, each)
-            waiting += [
-                (calculate("*", weight, share), item) for share, item in zip(shares, items, strict=True)
-            ]
-        elif weight:
-            yield weight, each
-
-
-def _cases(story: Story, value: Any, place: Syntax) -> Any:
-    """A constant or a table, in whose distributions nothing is random any more."""
-    value = operand(story, value, place)
-    cases = cases_of(value)
-
-    def picks_random(case: Any) -> bool:
-        return isinstance(case, EvenDraw | Mixture) and story.once(
-            (picks_random.__name__, case), lambda: not RANDOM.isdisjoint(map(type, _inside(case)))
-        )
-
-    if not any(map(picks_random, cases)):
-        return value
-
-    def picked(case: EvenDraw | Mixture) -> Any:
-        """`Choice(of=[A, B])` draws a position, and then reads the item there."""
-        shares, items = _parts(story.work, case)
-        listing = _listing([list(enumerate(shares))], np.array(0))
-        position = story.tables.of_states(
-            Drawn(story.tables.label(place), (), listing.entries, listing.values, None),
-            listing.values,
-            listing.entries,
-        )
-        if type(position) is not CaseTable:
-            return _cases(story, items[position], place)
-        return _cases(story, choose(story, position, [items[each] for each in position.values], place), place)
-
-    options = [story.tables.attempt(picked, [case], place) if picks_random(case) else case for case in cases]
-    return settled(choose(story, value, options, place) if type(value) is CaseTable else options[0])
-
-
-# Drawing.
 
 
 def draw_variable(work: Workspace, place: Syntax, operands: list[Any]) -> Any:
@@ -166,7 +52,7 @@ def draw_variable(work: Workspace, place: Syntax, operands: list[Any]) -> Any:
     story, (value, var, *indices) = work.story, operands
     for index in indices:
         var = var[index]
-    value = _cases(story, value, place)
+    value = resolved(story, value, place)
     try:
         value = settled(reals.finite(story, value, place, f"the value of `{var.variable.name}`"))
     except Mistake as mistake:
@@ -175,7 +61,7 @@ def draw_variable(work: Workspace, place: Syntax, operands: list[Any]) -> Any:
         raise
     drawing = _Drawing(story, value, place)
     is_listed = var.variable.domain.step is None and set(drawing.kinds) <= {None, Failure}
-    story.drawn[var], failures = drawing.listed(var) if is_listed else drawing.in_leaves(var)
+    story.drawn[var], failures = drawing.as_atom(var) if is_listed else drawing.as_leaves(var)
     if any(failures):
         story.risks.append(Risk(drawing.instead([each or False for each in failures]), place))
     return True
@@ -191,22 +77,20 @@ def draw_hidden(summed_out: Collection[str], work: Workspace, place: Syntax, ope
         )
         raise Mistake("not-tractable", message, help="declare it with `var` in its own file")
     story = work.story
-    drawing = _Drawing(story, _cases(story, operands[0], place), place)
+    drawing = _Drawing(story, resolved(story, operands[0], place), place)
     options = list(drawing.cases)
     # Reals, counts and listed values cannot share a variable, so each kind among the cases gets its own.
     kinds = [
         REAL if kind is None and REAL in drawing.kinds and _is_numeric(case) else kind
-        for kind, case in drawing
+        for kind, case in zip(drawing.kinds, options, strict=True)
     ]
     kinds = [Failure if type(case) is Formula else kind for kind, case in zip(kinds, options, strict=True)]
     for kind in dict.fromkeys(kinds):
         chosen = [each == kind for each in kinds]
-        if kind is Failure or not any(
-            isinstance(x, DISTRIBUTIONS) for x, y in zip(options, chosen, strict=True) if y
-        ):
+        if kind is Failure or not any(isinstance(each, DISTRIBUTIONS) for each in compress(options, chosen)):
             continue
         part = drawing.only(chosen)
-        made, failures = part.listed(None) if kind is None else part.in_leaves(_hidden_variable(work, kind))
+        made, failures = part.as_atom(None) if kind is None else part.as_leaves(_hidden_variable(work, kind))
         value = story.value_of(made)
         options = [
             (failure or value) if is_chosen else option
@@ -216,7 +100,7 @@ def draw_hidden(summed_out: Collection[str], work: Workspace, place: Syntax, ope
 
 
 def _is_numeric(case: Any) -> bool:
-    return all(isinstance(each, QUANTITY) for each in _inside(case))
+    return all(isinstance(each, QUANTITY) for each in options_of(case))
 
 
 def _hidden_variable(work: Workspace, domain: Any) -> Var:
@@ -224,20 +108,17 @@ def _hidden_variable(work: Workspace, domain: Any) -> Var:
     return work.variables[-1]
 
 
-def _kind(case: Any) -> Any:
-    """The domain that its leaves need, None if it lists its values, or `Failure`."""
+def _domain_needed(case: Any) -> Any:
+    """The domain that a case's leaves need. None if it has finitely many values; `Failure` for one."""
     if type(case) is Failure:
         return Failure
-    families = {each.maker.family for each in _inside(case) if type(each) is FamilyDraw}.difference(_LISTED)
+    families = {each.maker.family for each in options_of(case) if type(each) is FamilyDraw}.difference(
+        _FINITE_FAMILIES
+    )
     if not all(isinstance(each, Counting) for each in families):
         return REAL
-    is_signed = any(type(each) is int and each < 0 for each in _inside(case))
+    is_signed = any(type(each) is int and each < 0 for each in options_of(case))
     return None if not families else INTEGER if is_signed else COUNT
-
-
-class _Listing(NamedTuple):
-    entries: Entries
-    values: tuple[Any, ...]
 
 
 class _Drawing:
@@ -250,14 +131,13 @@ class _Drawing:
         self._parents = value.parents if is_table else ()
         self._index: Ints = value.outcomes.index if is_table else np.array(0)
         self._key = value.outcomes if is_table else story.tables.key_of(value)
-        self.kinds: list[Any] = story.once((_kind, self._key), lambda: list(map(_kind, self.cases)))
+        self.kinds: list[Any] = story.once(
+            (_domain_needed, self._key), lambda: list(map(_domain_needed, self.cases))
+        )
         self._chosen = [kind is not Failure for kind in self.kinds]
         if any(isinstance(case, Node) for case in self.cases):
             help = "write the family with no variable and no bar, as in `Normal(mean=0, sd=1)`"
             raise Mistake("type-error", "a draw cannot be a node", help=help)
-
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return zip(self.kinds, self.cases, strict=True)
 
     def only(self, chosen: list[bool]) -> "_Drawing":
         """From now on the other cases do not matter."""
@@ -284,16 +164,15 @@ class _Drawing:
             settled(self.instead([failure or False for failure in failures]))
         return [valid if each is None or type(each) is Failure else each for each in results], failures
 
-    # As an atom.
-
-    def listed(self, var: Var | None) -> tuple[Drawn, list[Failure | None]]:
+    def as_atom(self, var: Var | None) -> tuple[Drawn, list[Failure | None]]:
+        """Draw `var`, or a hidden value, from a table of probabilities. Also gives each case's failure."""
         key = Drawn, self._key, var and id(var.variable.domain), *self._chosen
         listing = self._story.made.get(key)
         failures: list[Failure | None] = [None] * len(self.cases)
         if listing is None:
             rows, failures = self._each(partial(self._probabilities, var))
             fallback = [(_any_value(var), 1.0)]
-            listing = _listing([row or fallback for row in rows], self._index, self._story.tables.key_of)
+            listing = listing_of([row or fallback for row in rows], self._index, self._story.tables.key_of)
             if not any(failures):
                 self._story.made[key] = listing
         label = self._story.tables.label(self._place)
@@ -304,7 +183,7 @@ class _Drawing:
         if type(case) is FamilyDraw:
             return self._of_family(var, case)
         pairs = []
-        for weight, each in _components(self._work, case):
+        for weight, each in weighted_options(self._work, case):
             if type(each) is FamilyDraw:
                 pairs += [(value, calculate("*", weight, p)) for value, p in self._of_family(var, each)]
             else:
@@ -321,14 +200,11 @@ class _Drawing:
         """For `Bernoulli` and `Categorical`."""
         work, (p,) = self._work, draw.arguments
         values: Sequence[Any] = (var.variable.domain if var else BOOL).states
-        is_coin = draw.maker.family is _LISTED[0]
-        if var is None and not is_coin:
-            values = (
-                tuple(p)
-                if isinstance(p, dict)
-                else range(len(as_list(p)) if isinstance(as_list(p), tuple) else 0)
-            )
-            p = tuple(p.values()) if isinstance(p, dict) else p
+        is_coin = draw.maker.family is _FINITE_FAMILIES[0]
+        if var is None and isinstance(p, dict) and not is_coin:
+            values, p = tuple(p), tuple(p.values())
+        elif var is None and not is_coin:
+            values = range(len(items) if isinstance(items := as_list(p), tuple) else 0)
         subject = var or Var(
             -1, Variable(str(work.invocation), BOOL if is_coin else Domain("integers", range(len(values))))
         )
@@ -351,11 +227,11 @@ class _Drawing:
             for each, is_zero in zip(p, zeros, strict=True)
         ]
 
-    # As leaves.
-
-    def in_leaves(self, var: Var) -> tuple[LeafVariable, list[Failure | None]]:
+    def as_leaves(self, var: Var) -> tuple[LeafVariable, list[Failure | None]]:
+        """Draw `var` from a leaf, or a sum of leaves, in each case. Also gives each case's failure."""
         self._leaves: list[tuple[Family, list[Number]]] = []
         self._normals: dict[int, LinearNormal] = {}
+        """By node, those of the leaves that another Normal's mean may be linear in."""
         made, failures = self._each(partial(self._node, var))
         made = made if made[0] else [self._indicator(var, _any_value(var))] * len(made)
         picked = np.array([node.number for node in made])[self._index]
@@ -365,16 +241,16 @@ class _Drawing:
             message = (
                 f"a draw of `{var.variable.name}` is linear in another draw, so all must be plain Normals"
             )
-            raise Mistake("not-tractable", message, help=_ONE_NORMAL)
+            raise Mistake("not-tractable", message, help=_MIXTURE_HELP)
         return variable, failures
 
     def _node(self, var: Var, case: Any) -> Node:
         terms = Terms(self._place, [], [], [])
         is_hidden = var.draw is None
-        for weight, each in _components(self._work, case):
+        for weight, each in weighted_options(self._work, case):
             if type(each) is not FamilyDraw:
                 made = [(weight, self._indicator(var, each))]
-            elif is_hidden and each.maker.family in _LISTED:
+            elif is_hidden and each.maker.family in _FINITE_FAMILIES:
                 made = [(weight * p, self._indicator(var, x)) for x, p in self._of_family(None, each) if p]
             elif any(type(argument) in (Formula, CaseTable) for argument in each.arguments):
                 made = [(weight, self._linear_leaf(var, each))]
@@ -437,37 +313,3 @@ def _any_value(var: Var | None) -> Any:
     """For a variable whose every case fails, so that the values that lead there can still be found."""
     domain = var.variable.domain if var else COUNT
     return domain.states[0] if domain.is_finite else value_in(domain, 0.0)
-
-
-def _listing(rows: Sequence[Sequence[tuple[Any, Number]]], index: Ints, key_of: Any = int) -> _Listing:
-    """The table in which a cell of `index` has the distribution `rows[cell]`."""
-    states: dict[Any, int] = {}
-    values: list[Any] = []
-    sizes: list[int] = []
-    listed: list[int] = []
-    numbers: list[Number] = []
-    for row in rows:
-        merged: dict[int, Number] = {}
-        for value, p in row:
-            if p:
-                state = states.setdefault(key_of(value), len(values))
-                values += [value] * (state == len(values))
-                merged[state] = merged[state] + p if state in merged else p
-        sizes.append(len(merged))
-        listed += merged
-        numbers += merged.values()
-    starts = starts_of(np.array(sizes))
-    expressions = np.array([each.number if type(each) is Expression else NO_EXPRESSION for each in numbers])
-    chances: list[Any] = [each.value if type(each) is Expression else each for each in numbers]
-    totals = np.add.reduceat(np.array(chances, dtype=np.float64), starts[:-1])  # 1, but for rounding.
-    every_log = np.array(list(map(log_of, chances))) - np.repeat(np.log(totals), sizes)
-    by_cell, picked = select_segments(starts, index.ravel())
-    cells = np.repeat(np.argwhere(np.ones(index.shape)), np.diff(by_cell), axis=0)
-    has_expressions = bool((expressions != NO_EXPRESSION).any())
-    logs = every_log[picked] if has_expressions or len(listed) > len(rows) else None
-    entries = Entries(
-        np.column_stack([cells, np.array(listed)[picked]]),
-        logs,
-        expressions[picked] if has_expressions else None,
-    )
-    return _Listing(entries, tuple(values))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics import operators
-from pclang.frontend.semantics.values import FAULT, LooseSet, Var, describe
+from pclang.frontend.semantics.values import FAULT, LooseSet, Var, describe, members
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories import reals
 from pclang.frontend.stories.story import Story
@@ -58,6 +58,34 @@ def operand(story: Story, value: Any, place: Syntax) -> Any:
 def presences(story: Story, items: Sequence[Any], place: Syntax) -> list[Any]:
     """For each item of a filtered list, the event that the list has it."""
     return [all_hold(story, item.events, place) if type(item) is Maybe else True for item in items]
+
+
+def loop_items(story: Story, values: Any, place: Syntax) -> Sequence[Any]:
+    """What a loop over the value gives. An item that a random list may lack is a `Maybe`."""
+    if type(values) is Filtered:
+        return values.items
+    if type(values) is not CaseTable:
+        return members(values)
+    lists = lift(story, lambda each: tuple(members(each)), [values], "members", place)
+    if type(lists) is not CaseTable:
+        return members(lists)
+    items = []
+    for position in range(max([len(each) for each in lists.values if type(each) is tuple], default=1) or 1):
+        story.work.spend(len(lists.values))
+        has_it = [each if type(each) is Failure else position < len(each) for each in lists.values]
+        present = [
+            each[position] for each in lists.values if type(each) is tuple and position < len(each)
+        ] or [0]
+        options = [
+            each[position] if is_there is True else present[0]
+            for each, is_there in zip(lists.values, has_it, strict=True)
+        ]
+        # If it is the same in every case, a variable is passed on, and not read.
+        is_same = all(option is options[0] for option in options)
+        item = options[0] if is_same else story.tables.choose(lists, story.read_all(options), place)
+        event = story.tables.choose(lists, has_it, place)
+        items += [item] if event is True else [] if event is False else [Maybe((event,), item)]
+    return items
 
 
 def choose(story: Story, selector: CaseTable, options: Sequence[Any], place: Syntax) -> Any:
