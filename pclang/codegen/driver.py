@@ -56,7 +56,7 @@ class Routine(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """One tier."""
+    """One tier's routines: for up to `FEW_ROWS` rows, and for more."""
 
     one_row: Routine | None
     wide: Routine | None = None
@@ -138,7 +138,7 @@ def byte_array(data: bytes) -> Any:
     return ir.FormattedConstant(ir.ArrayType(I8, len(data)), f'c"\\{escaped}"')
 
 
-class _Block:
+class _KernelArguments:
     """A kernel's `PARAMETERS`. Those that are never set are 0."""
 
     def __init__(self, f: IRFunction, original: Value | None = None) -> None:
@@ -163,14 +163,14 @@ class _Block:
 def emit_tier_loop(module: Any) -> Any:
     """A function that is called as a kernel is, and hands each stage the rows that the one before gave up."""
     f = IRFunction(module, TIER_LOOP, I64, [POINTER])
-    block = _Block(f, f.arguments[0])
+    block = _KernelArguments(f, f.arguments[0])
     stage, left = f.variable(block.get("stages")), f.variable(block.get("stage_count"))
     with f.while_(lambda: (left.value > 0) & (block.get("count") > 0)):
         routine = stage.value.plus((block.get("count") > FEW_ROWS).to(I64) * (_STAGE_SIZE // 2))
         block.set(program=routine.plus(8).load(POINTER), header=routine.plus(16).load(I64))
-        kernel = routine.load(ir.PointerType(ir.FunctionType(I64, [POINTER])), align=8).ir
-        with f.when(routine.wrap(f.builder.ptrtoint(kernel, I64)) != 0):
-            block.set(count=routine.wrap(f.builder.call(kernel, [block.address.ir])), first=-1)
+        kernel = routine.load(ir.PointerType(ir.FunctionType(I64, [POINTER])), align=8)
+        with f.when(kernel.address() != 0):
+            block.set(count=routine.wrap(f.builder.call(kernel.ir, [block.address.ir])), first=-1)
         stage.value, left.value = stage.value.plus(_STAGE_SIZE), left.value - 1
     f.builder.ret(block.get("count").ir)
     return f.ir
@@ -194,7 +194,7 @@ def emit_driver(
     wide = [stage.wide for stage in stages if stage.wide]
     chunk = _CHUNK_IN_TILES if wide else _CHUNK_ONE_BY_ONE
     pending = _aligned(scratch)
-    block = _Block(f)
+    block = _KernelArguments(f)
     block.set(cells=rows, row_stride=8 * len(plan.leaves.circuit.variables) * plan.has_input, column_stride=8)
     block.set(out=out, out_row_stride=8 * plan.outputs, out_column_stride=8, seed=seed, stream_row=first_row)
     block.set(pending=pending, scratch=_aligned(pending.plus(n.minimum(chunk) * 8)))
@@ -221,7 +221,7 @@ def emit_driver(
 
 
 def _aligned(pointer: Value) -> Value:
-    return pointer.plus(-pointer.wrap(pointer.builder.ptrtoint(pointer.ir, I64)) & (ALIGNMENT - 1))
+    return pointer.plus(-pointer.address() & (ALIGNMENT - 1))
 
 
 def _stage_table(f: IRFunction, stages: Sequence[Stage]) -> Value:

@@ -26,6 +26,7 @@ from pclang.codegen.llvm.function import IRFunction
 from pclang.codegen.llvm.values import F64, I1, I32, I64, POINTER, Value, pack, vector
 from pclang.codegen.plan import steps
 from pclang.codegen.plan.inputs import InputGraph
+from pclang.codegen.plan.passes import as_sums
 from pclang.codegen.plan.queries import Plan
 
 MOST_OPERATIONS = 3000  # Longer code takes seconds to compile, and leaves the instruction cache.
@@ -155,9 +156,8 @@ class _Row:
             case steps.Sum():
                 nodes[step.target] = self._sum(step.terms)
             case steps.Matrix():
-                for target, positions in zip(step.targets, step.weights.tolist(), strict=True):
-                    pairs = zip(positions, step.sources, strict=True)
-                    nodes[target] = self._sum([steps.Term(at, (node,)) for at, node in pairs if weights[at]])
+                for each in as_sums(step):
+                    nodes[each.target] = self._sum([term for term in each.terms if weights[term.weight]])
             case steps.WriteLog():
                 root = (nodes[step.sources[0]],)
                 self.is_right &= LINEAR.is_usable(root)

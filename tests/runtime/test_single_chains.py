@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 import pclang
 from pclang.codegen.kernel import programs
 from pclang.codegen.kernel.folding import Folding
-from pclang.codegen.kernel.instructions.single_chains import SingleChain, link_layers
+from pclang.codegen.kernel.instructions.single_chains import Float32Chain, link_layers
 from pclang.codegen.kernel.tiles import WIDEST
 from pclang.codegen.plan import queries
 from tests.support.programs import hmm
@@ -36,7 +36,7 @@ def forward(start, moves, emit, rows):
 def test_only_layers_without_tiny_weights_are_linked(least_move, lengths):
     plan = queries.log_root(pclang.loads(hmm(*numbers(least_move), 9)))
     steps = link_layers(plan, WIDEST["avx2"], Folding(plan.leaves, 3, True))
-    assert [len(step.later) for step in steps if isinstance(step, SingleChain)] == lengths
+    assert [len(step.later) for step in steps if isinstance(step, Float32Chain)] == lengths
 
 
 @pytest.mark.parametrize(("steps", "is_narrow"), [(9, False), (9, True), (80, False)])

@@ -34,7 +34,7 @@ Section = Callable[[Plan], NDArray[Any] | None]
 
 @dataclass(frozen=True)
 class SmallTables:
-    """The `Section` of the stream of tables."""
+    """The `Section` for the stream of small tables. It can also write them straight into the image."""
 
     shape: tuple[int, ...]
     write: Callable[[Plan, Floats], None]
@@ -54,7 +54,7 @@ class KernelProgram:
     sections: Sequence[tuple[int, Section]]
     """The parts of the image that hold the circuit's numbers, and their offsets."""
     header: int = 0
-    """Its offset. A program in a `SharedImage` has no image of its own."""
+    """The header's offset. A program in a `SharedImage` has no image of its own."""
 
     def with_numbers(self, plan: Plan) -> "KernelProgram | None":
         """For a plan with the same steps and layout of leaves. None if its numbers need other code."""
@@ -106,7 +106,7 @@ class SharedImage:
         return self._offsets[content]
 
     def find(self, data: NDArray[Any]) -> int:
-        """Its offset, or -1."""
+        """The offset of equal data that was added before, or -1."""
         return self._offsets.get(data.tobytes(), -1)
 
 
@@ -138,7 +138,7 @@ class Assembler:
         self.slots = {node: first_slot + slot * slot_size for node, slot in slots.items()}
         """Each node's offset in scratch memory."""
         self.sweep_offset = 0
-        """That of the first place of the plan's sweep, if it has one."""
+        """The offset of the first place of the plan's sweep, if it has one."""
         self.sweep_runs: list[tuple[int, ...]] = []
         """A `PooledRun` for each run of that sweep."""
 

@@ -128,7 +128,7 @@ class EmitContext:
 
     @contextmanager
     def writing(self, lanes: int | None = None) -> Iterator[tuple["Strip", Value]]:
-        """Strips, and the line that they fill, for the output of `Assembler.start_output`."""
+        """Loop over the strips, with the line to fill for the output that `Assembler.start_output` named."""
         output = self.code.word()
         line = self.scratch.plus(output) if self.tile.gathers_outputs else self.line(Line.RESULT)
         with self.strips(lanes or self.formula_lanes) as strip:
@@ -158,7 +158,7 @@ class Accumulator:
             variable.value = component
 
     def replace(self, mask: Value, element: Element) -> None:
-        """In the rows of the mask."""
+        """Take this element in the rows of the mask, and keep the old one in the others."""
         self.value = tuple(mask.select(*parts) for parts in zip(element, self.value, strict=True))
 
 

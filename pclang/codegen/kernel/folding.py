@@ -35,7 +35,7 @@ class _FoldedSum(NamedTuple):
 
 
 class Folding:
-    """The *members* of small tables, each of which takes one field.
+    """Numbers the *members* of small tables: the leaves and folded sums that each take one field.
 
     The leaves come first, under their own numbers. A folded sum has a run of further numbers, one for each
     of its columns, and those stand side by side wherever a `Term` lists them.
@@ -147,7 +147,7 @@ class Folding:
 
         Each has `kinds` fields, and `tables` has the members of those of each kind.
         """
-        if values := _Values(self, plan) if self._levels else None:
+        if values := _MemberLogs(self, plan) if self._levels else None:
             for level in self._levels:
                 values.add_sums(level)
         for fields, members in tables.items():
@@ -161,7 +161,7 @@ class Folding:
                     yield rows[chosen], self._leaf_products(plan.leaves, members[chosen], width)
 
     def _leaf_products(self, leaves: LeafPlan, members: Ints, width: int) -> Floats:
-        """As `_Values.products`, in a fifth of the time and with no array for all the circuit's leaves."""
+        """As `_MemberLogs.products`, in a fifth of the time, with no array for all the leaves."""
         logs = np.zeros((1, len(members)))
         for member in members.T:
             codes = np.minimum(np.arange(2**width)[:, None], self._states[leaves.columns[member]])
@@ -171,7 +171,7 @@ class Folding:
         return np.ascontiguousarray(logs.T)
 
 
-class _Values:
+class _MemberLogs:
     """The logarithms of leaves and folded sums, for one plan's numbers."""
 
     def __init__(self, folding: Folding, plan: Plan) -> None:

@@ -7,22 +7,24 @@ from typing import NamedTuple
 from pclang.codegen.kernel.assembler import Assembler, KernelProgram, SharedImage
 from pclang.codegen.kernel.extended_exponent import EXTENDED_FROM_PLAIN, EXTENDED_MAX_SUM, EXTENDED_SCALED
 from pclang.codegen.kernel.folding import Folding
-from pclang.codegen.kernel.instructions.bundles import Bundles
+from pclang.codegen.kernel.instructions.bundles import BundleAssembler
 from pclang.codegen.kernel.instructions.byte_columns import emit_bytes
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
 from pclang.codegen.kernel.instructions.compact import SumRun, assemble_run, in_runs
-from pclang.codegen.kernel.instructions.densities import DensityProducts
-from pclang.codegen.kernel.instructions.inputs import assemble_input
-from pclang.codegen.kernel.instructions.joint_normals import JointNormals
-from pclang.codegen.kernel.instructions.matrices import LARGE_TABLE, Matrices
-from pclang.codegen.kernel.instructions.pairs import Pairs
+from pclang.codegen.kernel.instructions.densities import DensityAssembler
+from pclang.codegen.kernel.instructions.joint_normals import JointNormalAssembler
+from pclang.codegen.kernel.instructions.matrices import LARGE_TABLE, MatrixAssembler
+from pclang.codegen.kernel.instructions.pairs import PairAssembler
 from pclang.codegen.kernel.instructions.results import assemble_result, assemble_underflow_watch
 from pclang.codegen.kernel.instructions.row_columns import assemble_neighbours
-from pclang.codegen.kernel.instructions.single_chains import SingleChain, assemble_chain, link_layers
-from pclang.codegen.kernel.instructions.sums import Sums
-from pclang.codegen.kernel.instructions.sweeps import Sweeps
+from pclang.codegen.kernel.instructions.single_chains import Float32Chain, assemble_chain, link_layers
+from pclang.codegen.kernel.instructions.small_steps import (
+    SmallStep,
+    assemble_small_step,
+)
+from pclang.codegen.kernel.instructions.sums import SumAssembler
+from pclang.codegen.kernel.instructions.sweeps import SweepAssembler
 from pclang.codegen.kernel.instructions.tallies import assemble_tally, assemble_weighting
-from pclang.codegen.kernel.instructions.totals import assemble_total
 from pclang.codegen.kernel.layout import STREAMS, Signature
 from pclang.codegen.kernel.outputs import emit_outputs
 from pclang.codegen.kernel.semirings import (
@@ -114,9 +116,11 @@ def assemble(
     writer = StepAssembler(assembler, tier, allows_float32, folding)
     assemble_underflow_watch(assembler)
     if plan.has_input:
-        columns, every = writer.columns, range(len(writer.columns.domains))
-        columns.assemble(assemble_neighbours(assembler, columns) if is_one_row else every)
-    pairs = Pairs(assembler)
+        columns = writer.columns
+        columns.assemble(
+            assemble_neighbours(assembler, columns) if is_one_row else range(len(columns.domains))
+        )
+    pairs = PairAssembler(assembler)
     for step in in_runs(plan.steps) if tile == SMALL_CHIP else plan.steps:
         if isinstance(step, steps.Sum | steps.Matrix) and pairs.takes(step):
             pairs.assemble(step)
@@ -157,13 +161,13 @@ class StepAssembler:
     ) -> None:
         self._assembler = assembler
         self.columns = columns = ColumnLayout(assembler, tier.complete)
-        self._matrices = Matrices(assembler, allows_float32 and tier.semiring in (LINEAR, SCALED))
+        self._matrices = MatrixAssembler(assembler, allows_float32 and tier.semiring in (LINEAR, SCALED))
         folding = folding or Folding(assembler.leaves, assembler.tile.index_bits, tier.complete)
-        self._sums = Sums(assembler, columns, self._matrices, folding)
-        self._sweeps = Sweeps(assembler)
-        self._joints = JointNormals(assembler, columns)
-        self._densities = DensityProducts(assembler, columns, self._joints)
-        self._bundles: Bundles | None = None
+        self._sums = SumAssembler(assembler, columns, self._matrices, folding)
+        self._sweeps = SweepAssembler(assembler)
+        self._joints = JointNormalAssembler(assembler, columns)
+        self._densities = DensityAssembler(assembler, columns, self._joints)
+        self._bundles: BundleAssembler | None = None
 
     def assemble(self, step: steps.Step) -> None:
         assembler = self._assembler
@@ -176,23 +180,19 @@ class StepAssembler:
                 self._densities.assemble(step)
             case steps.Matrix():
                 self._matrices.assemble(step)
-            case SingleChain():
+            case Float32Chain():
                 assemble_chain(assembler, self.columns, self._matrices, step)
             case SumRun():
                 assemble_run(assembler, self.columns, step)
             case Bundle():
-                self._bundles = self._bundles or Bundles(assembler, self.columns)
+                self._bundles = self._bundles or BundleAssembler(assembler, self.columns)
                 self._bundles.assemble(step)
-            case steps.ReadInput():
-                assemble_input(assembler, step)
             case steps.Sweep():
                 self._sweeps.assemble(step)
             case steps.SweepBack():
                 self._sweeps.assemble_back(step)
             case steps.ConditionalMoments():
                 self._joints.assemble_moments(step)
-            case steps.Total():
-                assemble_total(assembler, step)
             case steps.WriteCdf():
                 from pclang.codegen.kernel.instructions.quantiles import assemble_distribution
 
@@ -205,6 +205,8 @@ class StepAssembler:
                 from pclang.codegen.kernel.instructions.completion import assemble_completion
 
                 assemble_completion(assembler, self.columns, self._joints, step)
+            case _ if isinstance(step, SmallStep):
+                assemble_small_step(assembler, step)
             case _:
                 assemble_result(assembler, self.columns, step)
 

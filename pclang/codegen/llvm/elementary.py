@@ -65,12 +65,8 @@ def _polynomial_in_a_loop(x: Value, coefficients: Sequence[Any]) -> Value:
     if name not in builder.module.globals:
         numbers = ir.Constant(ir.ArrayType(F64, len(coefficients)), list(coefficients))
         table = ir.GlobalVariable(builder.module, numbers.type, name)
-        table.linkage, table.global_constant, table.initializer, table.type = (
-            "internal",
-            True,
-            numbers,
-            POINTER,
-        )
+        table.linkage, table.global_constant = "internal", True
+        table.initializer, table.type = numbers, POINTER
     highest, before = x.paired(coefficients[-1])[1], builder.block
     loop, after = (builder.append_basic_block(name) for name in ("loop", "after"))
     builder.branch(loop)

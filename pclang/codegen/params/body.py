@@ -1,4 +1,4 @@
-"""What the functions of `functions` are emitted with: their tables, and single doubles in memory."""
+"""The body of a function that is being emitted for `param`s: its tables, and loads and stores of doubles."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

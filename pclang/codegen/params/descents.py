@@ -16,11 +16,11 @@ import numpy as np
 
 from pclang.circuit import LEAF, PRODUCT, Builder, Expressions, Number, Variable
 from pclang.circuit.evaluation import Evaluation
-from pclang.circuit.families import BY_NAME, FAMILIES, Leaves, host
-from pclang.circuit.families.rounded import on_domain
+from pclang.circuit.families import BY_NAME, FAMILIES
 from pclang.circuit.operations import Operation
 from pclang.circuit.variables import REAL
 from pclang.codegen.plan.inputs import InputGraph, as_input_graph
+from pclang.transforms.single_leaf import SingleLeaf
 
 _LOG_SUM = Operation("log sum", lambda *logs: np.logaddexp.reduce(logs), lambda *unused: ())
 _NO_VARIABLE, _SEVERAL = -1, -2
@@ -124,14 +124,9 @@ class _Rewriter:
         if node in self._tokens:
             raise _MixedFormulas
         if node not in self._tables:
-            graph, domain = self._graph, self._graph.variables[self._scopes[node]].domain
-            family, numbers = (
-                on_domain(FAMILIES[graph.leaf_families[node]], domain),
-                graph.parameters_of(node),
-            )
-            cells = numbers if family.name == "Indicator" else domain.cells
-            logs = host.log_density(family, Leaves(domain, np.array([0, len(numbers)]), numbers), cells)[:, 0]
-            self._tables[node] = dict(zip(cells.tolist(), logs.tolist(), strict=True))
+            leaf = SingleLeaf.at(self._graph, node)
+            cells = leaf.numbers if leaf.name == "Indicator" else leaf.domain.cells.tolist()
+            self._tables[node] = dict(zip(cells, leaf.log_density(cells).tolist(), strict=True))
         return self._tables[node]
 
     def _copy(self, node: int) -> int:

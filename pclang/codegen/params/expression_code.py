@@ -19,7 +19,7 @@ from pclang.codegen.params.leaves import LeafForm
 _TOTALS = (operations.TOTAL, operations.UNIT_TOTAL)
 
 
-class _Stage(NamedTuple):
+class _StageKind(NamedTuple):
     """What the code for a stage of the evaluation depends on."""
 
     operation: Operation
@@ -31,20 +31,20 @@ class _Stage(NamedTuple):
     """How many operands come before that leaf's parameters: 2 bounds, or 1 cell."""
 
 
-def _kind_of(body: ParamBody, stage: ExpressionStage) -> _Stage:
+def _kind_of(body: ParamBody, stage: ExpressionStage) -> _StageKind:
     operation, _, operands = stage
     if operations.is_built_in(operation):
-        return _Stage(operation, None if operation in _TOTALS else len(operands), None)
+        return _StageKind(operation, None if operation in _TOTALS else len(operands), None)
     first, start = body.space.slices[-1].stop, body.space.start[:, 0]
     is_constant = (operands >= first) & (operands < first + len(body.space.evaluation.constants))
     family, domain, use = leaf_of(operation)
     cells = 2 if use == "log_mass" else 1
     table = np.where(is_constant, start[operands], np.nan)[cells:].T
-    return _Stage(operation, len(operands), LeafForm.of(family, domain, table), cells)
+    return _StageKind(operation, len(operands), LeafForm.of(family, domain, table), cells)
 
 
 def run_stages(
-    body: ParamBody, emit: Callable[[ParamBody, _Stage, Value, Value, Value], None], backward: bool
+    body: ParamBody, emit: Callable[[ParamBody, _StageKind, Value, Value, Value], None], backward: bool
 ) -> None:
     """`emit` gets each expression's kind and position, and the address and count of its operands'."""
     stages = body.space.evaluation.stages[:: -1 if backward else 1]
@@ -61,18 +61,18 @@ def run_stages(
     with body.each(np.array(records)) as (_, record):
         number, first, start, arity, count = (word(record, field) for field in range(5))
 
-        def run(kind: _Stage) -> None:
+        def run(kind: _StageKind) -> None:
             with body.f.for_(count) as at:
                 emit(body, kind, first + at, operands.plus((start + at * arity) * 8), arity)
 
         body.f.switch(number, [partial(run, kind) for kind in kinds])
 
 
-def _operands(body: ParamBody, kind: _Stage, positions: Value) -> list[Any]:
+def _operands(body: ParamBody, kind: _StageKind, positions: Value) -> list[Any]:
     return [body.get(body.values, word(positions, at)) for at in range(kind.arity or 0)]
 
 
-def compute(body: ParamBody, kind: _Stage, result: Value, positions: Value, arity: Value) -> None:
+def compute(body: ParamBody, kind: _StageKind, result: Value, positions: Value, arity: Value) -> None:
     operands = _operands(body, kind, positions)
     if kind.arity is None:
         total = body.f.variable(body.m.lanes(0.0))
@@ -88,7 +88,7 @@ def compute(body: ParamBody, kind: _Stage, result: Value, positions: Value, arit
 
 
 def pass_back(
-    slopes: Value, body: ParamBody, kind: _Stage, result: Value, positions: Value, arity: Value
+    slopes: Value, body: ParamBody, kind: _StageKind, result: Value, positions: Value, arity: Value
 ) -> None:
     above, operands = body.get(slopes, result), _operands(body, kind, positions)
     with body.f.when(above.value[0] != 0.0):  # Or else 0 times an infinite derivative would give NaN.

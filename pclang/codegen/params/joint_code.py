@@ -25,7 +25,7 @@ from pclang.codegen.params.joints import BoundJoint
 MOST_VARIABLES = 64  # The matrix is on the stack.
 
 
-class _Joint:
+class _SweptJoint:
     """One leaf. Its record is `[positions, written numbers, inputs, columns, scales]`."""
 
     def __init__(self, body: ParamBody, record: Value, size: int) -> None:
@@ -78,7 +78,7 @@ def _is_seen(cell: Any) -> Value:
 
 
 @contextmanager
-def _each(body: ParamBody, joints: Sequence[BoundJoint]) -> Iterator[_Joint]:
+def _each(body: ParamBody, joints: Sequence[BoundJoint]) -> Iterator[_SweptJoint]:
     """A loop over leaves of one size."""
     fields = [
         (
@@ -91,7 +91,7 @@ def _each(body: ParamBody, joints: Sequence[BoundJoint]) -> Iterator[_Joint]:
         for each in joints
     ]
     with body.each(*map(np.array, zip(*fields, strict=True))) as (_, record):
-        yield _Joint(body, record, len(joints[0].nodes))
+        yield _SweptJoint(body, record, len(joints[0].nodes))
 
 
 def _by_size(body: ParamBody) -> list[list[BoundJoint]]:

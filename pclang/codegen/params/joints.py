@@ -1,12 +1,15 @@
-"""`MultivariateNormal` leaves whose numbers depend on `param`s."""
+"""`MultivariateNormal` leaves whose numbers depend on `param`s.
+
+`joint_code` has the same density and gradient in IR, for a few rows and for built code. Both are kept:
+this NumPy code takes over 15 times as long on one row, and the IR 3 to 10 times as long on a large batch.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from pclang.circuit.arrays import Floats, Ints, distinct_rows
-from pclang.circuit.families import Family
-from pclang.circuit.families.multivariate import COORDINATE, joint_problems_of
+from pclang.circuit.families.multivariate import joint_problems_of
 from pclang.circuit.families.special.elementary import LOG_SQRT_2PI
 
 
@@ -18,10 +21,6 @@ class BoundJoint(NamedTuple):
     written: Floats
     positions: Ints
     """Where each number is among the evaluation's values; -1 for a plain one."""
-
-    @property
-    def family(self) -> Family:
-        return COORDINATE
 
     def _tables(self, values: Floats) -> Floats:
         return np.where(self.positions >= 0, values.T[:, self.positions], self.written)

@@ -14,7 +14,7 @@ from pclang.codegen.plan.leaves import LeafPlan
 
 
 class InputLayout:
-    """This adds to the circuit's table of expressions, so no other thread may be reading that."""
+    """Making one adds to the circuit's table of expressions, so no other thread may be reading that."""
 
     def __init__(self, circuit: Graph) -> None:
         self.graph, self.mass = with_inputs(circuit)
@@ -27,12 +27,12 @@ class InputLayout:
         """What the log of the mass graph's root lacks."""
         self.point_masses = point_masses(self.graph)
         self.formula_columns = set(self.graph.leaf_variables[self.graph.input_leaves].tolist())
-        """Those with a leaf that is an input."""
+        """The columns that have a leaf which is an input."""
         formulas: list[Any] = [*space.leaves, *space.joints]
         self._leaves = np.sort(np.concatenate([np.zeros(0, np.int64), *(bound.nodes for bound in formulas)]))
 
     def inputs_of(self, leaves: Ints) -> Ints:
-        """For leaves of the space's graph, whose order `with_inputs` keeps."""
+        """The input of each of these leaves of the space's graph. `with_inputs` keeps their order."""
         return len(self.weights) + self._leaves.searchsorted(leaves)
 
     @cached_property

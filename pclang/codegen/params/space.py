@@ -246,13 +246,9 @@ class ParamSpace:
         if operation is operations.TOTAL:
             return f"`normalize` would divide by {spell(value)}"
         least, most = self.least[position, 0], self.most[position, 0]
-        wanted = (
-            f"from {spell(least)} to {spell(most)}"
-            if most < _LARGEST
-            else "finite and not negative"
-            if least == 0
-            else "a number"
-        )
+        wanted = "finite and not negative" if least == 0 else "a number"
+        if most < _LARGEST:
+            wanted = f"from {spell(least)} to {spell(most)}"
         if name := self._name(number, ""):
             return f"{name} is {spell(value)}, but must be {wanted}"
         entries = entries_under(table, number)

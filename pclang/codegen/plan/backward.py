@@ -42,13 +42,8 @@ def differentiate(lowering: Lowering, seed: int) -> Iterator[tuple[int, int]]:
                 scale, (slope,), _ = terms[0][0]  # Saves storing a weight times a derivative.
             for weight, nodes, _ in step.terms:
                 for position, node in enumerate(nodes):
-                    add(
-                        node,
-                        Term(
-                            scale if weight == ONE else weight,
-                            (slope, *nodes[:position], *nodes[position + 1 :]),
-                        ),
-                    )
+                    others = (*nodes[:position], *nodes[position + 1 :])
+                    add(node, Term(scale if weight == ONE else weight, (slope, *others)))
         elif isinstance(step, Sweep):
             targets = list(islice(lowering.fresh, len(step.sources)))
             lowering.steps.append(SweepBack([slopes[0], step.target], targets, step.terms))

@@ -16,8 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pclang.circuit.arrays import Floats, items
-from pclang.codegen.plan.layers import balance_sums
-from pclang.codegen.plan.passes import as_sums, looked_up, stored_nodes
+from pclang.codegen.plan.passes import as_sums, balance_sums, looked_up, stored_nodes
 from pclang.codegen.plan.queries import Plan
 from pclang.codegen.plan.steps import ONE, Densities, Matrix, ReadInput, Step, Sum, Term
 from pclang.records import record
@@ -25,13 +24,13 @@ from pclang.records import record
 SUM_LANES = 4  # Each lane's factors are loaded singly, so more lanes would only leave more of them empty.
 LEAF_LANES = 16  # Two cache lines for each look-up, whose index costs more than they do.
 LEAST_WIDTH = 24
-"""The factors at each depth that make bundles pay. A narrower plan is one long chain, which they slow."""
+"""Bundles pay from this many factors at each depth. They would slow a narrower plan, such as a chain."""
 PAIRED_CODES = 3  # Two columns with so many codes, such as `bool`s, share a table.
 _CANDIDATES = 64  # The products among which a bundle looks for those with its variables.
 _DENSITY_FACTORS = 8  # An `exp` takes as long as so many factors.
 
 
-class Factor(NamedTuple):
+class LookupTable(NamedTuple):
     """Numbers to look up, with an axis for the codes of each of one or two columns."""
 
     columns: tuple[int, ...]
@@ -56,7 +55,7 @@ class SumBundle(Bundle):
 
 @record
 class TableBundle(Bundle):
-    products: list[list[Factor]]
+    products: list[list[LookupTable]]
 
 
 @record
@@ -75,8 +74,8 @@ class MatrixBundle(Bundle):
 
 def bundled(plan: Plan) -> Plan:
     """The same plan, with bundles in place of its sums and matrices. It is `plan` if that is narrow."""
-    factors = _Factors(plan)
-    layers, steps = _Layers(plan, factors), list(_with_small_matrices_as_sums(plan))
+    factors = _LookupTables(plan)
+    layers, steps = _Bundler(plan, factors), list(_with_small_matrices_as_sums(plan))
     # A backward pass reads every node, and needs the CPU to see each underflow.
     for step in balance_sums(steps if plan.divides else list(factors.fold_pairs(steps))):
         layers.add(step)
@@ -97,7 +96,7 @@ def slots_in_order(steps: list[Step]) -> tuple[dict[int, int], int]:
 
 
 def _with_small_matrices_as_sums(plan: Plan) -> Iterator[Step]:
-    """And those that are mostly zeros."""
+    """A matrix that is mostly zeros becomes sums too."""
     weights = items(plan.weights)
     for step in plan.steps:
         if not isinstance(step, Matrix):
@@ -113,7 +112,7 @@ def _with_small_matrices_as_sums(plan: Plan) -> Iterator[Step]:
                 yield Sum(each.target, [term for term in each.terms if weights[term.weight]])
 
 
-class _Factors(dict[int, Factor]):
+class _LookupTables(dict[int, LookupTable]):
     """By the number that a term's `tables` has for each: a leaf's own, or a negative one for a folded sum."""
 
     def __init__(self, plan: Plan) -> None:
@@ -121,13 +120,17 @@ class _Factors(dict[int, Factor]):
         self._columns, self._starts = items(plan.leaves.columns), items(plan.leaves.starts)
         self._sizes = [len(variable.domain.states) + 1 for variable in plan.leaves.circuit.variables]
 
-    def __missing__(self, leaf: int) -> Factor:
+    def __missing__(self, leaf: int) -> LookupTable:
         column, start = self._columns[leaf], self._starts[leaf]
-        self[leaf] = Factor((column,), self._numbers[start : start + self._sizes[column]])
+        self[leaf] = LookupTable((column,), self._numbers[start : start + self._sizes[column]])
         return self[leaf]
 
     def fold_pairs(self, steps: list[Step]) -> Iterator[Step]:
-        """A sum over two small columns becomes a factor of the products that read it."""
+        """A sum over two small columns becomes a table of the products that read it.
+
+        `kernel/folding.py` does the like for tiles, in the bit fields of a permute's index, which bundles
+        cannot read. Without this pass, one row of a LearnSPN circuit of 6,500 edges takes a fifth longer.
+        """
         stored = stored_nodes(steps)
         folded: dict[int, tuple[int]] = {}
         for step in steps:
@@ -139,7 +142,7 @@ class _Factors(dict[int, Factor]):
             else:
                 yield step
 
-    def _of_sum(self, terms: list[Term]) -> Factor | None:
+    def _of_sum(self, terms: list[Term]) -> LookupTable | None:
         if len(terms) < 2 or terms[0].nodes or any(nodes or len(tables) != 2 for _, nodes, tables in terms):
             return None
         pairs = [sorted(map(self.__getitem__, term.tables), key=itemgetter(0)) for term in terms]
@@ -147,13 +150,13 @@ class _Factors(dict[int, Factor]):
         if others or any(self._sizes[column] != PAIRED_CODES for column in columns):
             return None
         weighted = zip(self._plan.weights[[term.weight for term in terms]], pairs, strict=True)
-        return Factor(
+        return LookupTable(
             columns, np.sum([weight * np.outer(a.numbers, b.numbers) for weight, (a, b) in weighted], 0)
         )
 
 
-class _Layers:
-    def __init__(self, plan: Plan, factors: _Factors) -> None:
+class _Bundler:
+    def __init__(self, plan: Plan, factors: _LookupTables) -> None:
         self._plan, self._factors = plan, factors
         self._fresh = count(-1, -1)  # The plan's own nodes, and `balance_sums`', count upward.
         self._depths: dict[int, int] = {}

@@ -23,7 +23,7 @@ def _no_numbers() -> Ints:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InputGraph(Graph):
-    """It may be unnormalised. The first inputs are `weight_expressions`, and the others `input_leaves`."""
+    """It may be unnormalised. Its inputs are the `weight_expressions`, then `input_leaves`."""
 
     edge_inputs: Ints = field(default_factory=_no_numbers)
     """For each edge, the input that is its weight, or -1."""

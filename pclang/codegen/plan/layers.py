@@ -5,17 +5,15 @@ nodes of its own and of earlier layers, so all the tasks of a layer can run at t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count
 from typing import NamedTuple
 
 from pclang.codegen.plan import steps
-from pclang.codegen.plan.passes import count_reads
-from pclang.codegen.plan.steps import ONE, Densities, Matrix, Step, Sum, Tally, Term
+from pclang.codegen.plan.passes import balance_sums
+from pclang.codegen.plan.steps import Densities, Matrix, Step, Sum, Tally
 
 _FORMULA_COST = 4
-_MOST_TERMS = 12
 # These read what steps that they do not name have left: whether a row was given up, and its scale.
 _WAIT_FOR_ALL = (steps.WeightedReciprocal, steps.WriteLog, steps.WriteParts)
 
@@ -23,7 +21,7 @@ _WAIT_FOR_ALL = (steps.WeightedReciprocal, steps.WriteLog, steps.WriteParts)
 class Layer(NamedTuple):
     tasks: list[list[Step]]
     matrices: list[Matrix]
-    """Those that are large enough for a kernel of their own."""
+    """The matrix steps that are large enough for a kernel of their own."""
 
 
 class Schedule(NamedTuple):
@@ -37,70 +35,41 @@ class Schedule(NamedTuple):
 
 def schedule(plan_steps: list[Step], task_cost: int, is_large: Callable[[Matrix], bool]) -> Schedule:
     """A task takes no more steps once they cost `task_cost`, counted in about one for each edge."""
-    dealer, tallies = _Dealer(task_cost), []
+    scheduler, tallies = _Scheduler(task_cost), []
     for step in balance_sums(plan_steps):
         if isinstance(step, Tally):
             tallies.append(step)
         elif isinstance(step, Matrix) and is_large(step):
-            dealer.add_large(step)
+            scheduler.add_large(step)
         else:
-            dealer.add(step)
+            scheduler.add(step)
     layers = [
         Layer(
             [task.steps for task in tasks if not task.is_large],
             [step for task in tasks if task.is_large for step in task.steps if isinstance(step, Matrix)],
         )
-        for tasks in dealer.layers
+        for tasks in scheduler.layers
     ]
-    return Schedule(layers, tallies, *_assign_slots(dealer.layers, tallies))
-
-
-def balance_sums(plan_steps: list[Step]) -> Iterator[Step]:
-    """Long sums as balanced trees.
-
-    A CPU's plan adds up a derivative piece by piece, to free memory early. Each piece would cost a layer.
-    """
-    uses = count_reads(plan_steps)
-    sums = [step for step in plan_steps if isinstance(step, Sum)]
-    firsts = (step.terms[0] for step in sums if len(step.terms) > 1)
-    continued = {nodes[0] for weight, nodes, tables in firsts if (weight, len(nodes), tables) == (ONE, 1, ())}
-    fresh = count(1 + max((node for step in plan_steps for node in step.writes()), default=0))
-    pieces: dict[tuple[int, ...], list[Term]] = {}
-    for step in plan_steps:
-        if not isinstance(step, Sum) or not step.terms:
-            yield step
-            continue
-        terms = pieces.pop(step.terms[0].nodes, None) or step.terms[:1]
-        terms += step.terms[1:]
-        if step.target in continued and uses[step.target] == 1:
-            pieces[(step.target,)] = terms
-            continue
-        while len(terms) > _MOST_TERMS:
-            parts = [
-                Sum(next(fresh), terms[at : at + _MOST_TERMS]) for at in range(0, len(terms), _MOST_TERMS)
-            ]
-            yield from parts
-            terms = [Term(ONE, (part.target,)) for part in parts]
-        yield Sum(step.target, terms)
+    return Schedule(layers, tallies, *_assign_slots(scheduler.layers, tallies))
 
 
 @dataclass(eq=False, slots=True)
-class _Task:
+class _LayerTask:
     layer: int
     is_large: bool = False
     steps: list[Step] = field(default_factory=list)
     cost: int = 0
 
 
-class _Dealer:
+class _Scheduler:
     """Puts each step in the earliest layer that it can be in, and beside the steps that it reads."""
 
     def __init__(self, task_cost: int) -> None:
-        self.layers: list[list[_Task]] = []
+        self.layers: list[list[_LayerTask]] = []
         self._task_cost = task_cost
-        self._makers: dict[int, _Task] = {}
-        self._filling: dict[int, _Task] = {}
-        self._rescaling: dict[int, _Task] = {}
+        self._makers: dict[int, _LayerTask] = {}
+        self._filling: dict[int, _LayerTask] = {}
+        self._rescaling: dict[int, _LayerTask] = {}
         """For each layer, the one task that may change the rows' scale."""
 
     def add(self, step: Step) -> None:
@@ -119,7 +88,7 @@ class _Dealer:
     def add_large(self, step: Matrix) -> None:
         self._append(self._new_task(self._awaited(step)[0] + 1, is_large=True), step)
 
-    def _awaited(self, step: Step) -> tuple[int, list[_Task]]:
+    def _awaited(self, step: Step) -> tuple[int, list[_LayerTask]]:
         """The last layer that the step needs something of, or -1, and the tasks there that it needs."""
         if isinstance(step, _WAIT_FOR_ALL) and self.layers:
             return len(self.layers) - 1, self.layers[-1]
@@ -127,18 +96,18 @@ class _Dealer:
         last = max((task.layer for task in makers), default=-1)
         return last, [task for task in makers if task.layer == last]
 
-    def _task_with_room(self, layer: int) -> _Task:
+    def _task_with_room(self, layer: int) -> _LayerTask:
         if layer not in self._filling or self._filling[layer].cost >= self._task_cost:
             self._filling[layer] = self._new_task(layer)
         return self._filling[layer]
 
-    def _new_task(self, layer: int, is_large: bool = False) -> _Task:
+    def _new_task(self, layer: int, is_large: bool = False) -> _LayerTask:
         if layer == len(self.layers):
             self.layers.append([])
-        self.layers[layer].append(task := _Task(layer, is_large))
+        self.layers[layer].append(task := _LayerTask(layer, is_large))
         return task
 
-    def _append(self, task: _Task, step: Step) -> None:
+    def _append(self, task: _LayerTask, step: Step) -> None:
         task.steps.append(step)
         task.cost += _cost(step)
         self._makers.update(dict.fromkeys(step.writes(), task))
@@ -154,7 +123,7 @@ def _cost(step: Step) -> int:
     return 1 + (step.weights.size if isinstance(step, Matrix) else len(step.reads()))
 
 
-def _assign_slots(layers: list[list[_Task]], tallies: list[Tally]) -> tuple[dict[int, int], int]:
+def _assign_slots(layers: list[list[_LayerTask]], tallies: list[Tally]) -> tuple[dict[int, int], int]:
     """A task reuses at once the slot of a node that no other task reads. Other slots wait for a new layer."""
     last_reads: dict[int, Step] = {}
     last_layers: dict[int, int] = {}

@@ -71,18 +71,18 @@ class LeafPlan:
         reading: Reading,
         collapse: bool = False,
         *,
-        apart: Sequence[int] = (),
         maxima: Maxima | None = None,
         tabulated_counts: dict[int, int] | None = None,
     ) -> None:
         """With `collapse`, a sub-circuit over one finite variable counts as a leaf.
 
-        The leaves of the columns `apart` each get a node of their own. With `maxima`, only its variables are
-        "maximized", and the others are summed out.
+        With `maxima`, only its variables are "maximized", and the others are summed out.
         """
         self.tabulated_counts = dict(tabulated_counts or {})
         """By a group's first leaf, how many counts it looks up. A plan for other numbers can keep these."""
-        self.circuit, self.reading, self.apart, self.maxima = circuit, reading, apart, maxima
+        self.circuit, self.reading, self.maxima = circuit, reading, maxima
+        self.apart: Sequence[int] = ()
+        """The columns whose leaves each get a node of their own, and are not joined in products."""
         self.is_maximized = (
             maxima.is_maximized if maxima else np.full(len(circuit.variables), reading == "maximized")
         )
@@ -288,7 +288,7 @@ class LeafPlan:
             results[:, chosen] = compute(family, leaves)
         return results
 
-    def probabilities(self, nodes: Ints, cells: Floats) -> "Chances":
+    def probabilities(self, nodes: Ints, cells: Floats) -> "SparseProbabilities":
         """For leaves of one discrete variable. `cells` has all its states, or at least every indicator's."""
         circuit = self.circuit
         is_single = circuit.leaf_families[nodes] == FAMILIES.index(BY_NAME["Indicator"])
@@ -305,14 +305,14 @@ class LeafPlan:
         )
         chances = np.exp(logs)
         at, of = np.nonzero(chances)
-        return Chances(
+        return SparseProbabilities(
             np.concatenate([at, positions_in(cells, values)]),
             np.concatenate([spread[of], singles]),
             np.concatenate([chances[at, of], np.ones(len(singles))]),
         )
 
 
-class Chances(NamedTuple):
+class SparseProbabilities(NamedTuple):
     """The entries that are not 0 in a table of cells × leaves."""
 
     cells: Ints

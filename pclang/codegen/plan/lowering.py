@@ -67,13 +67,14 @@ class Lowering:
         stand_ins = first_equal_leaves(leaves) if self._merges else np.arange(circuit.num_nodes)
         self._stand_ins = items(stand_ins)
         self.blocks: dict[int, tuple[list[int], Ints]] = {}
+        """The sums that become a matrix product, as `_dense_blocks` finds them."""
         if as_sweep:
             self.root, terms = next(self.fresh), sweep_terms(leaves)
             self.steps.append(Sweep(list(map(self.value, terms.leaves.tolist())), self.root, terms))
         else:
-            self._lower_each(leaves, sharing)
+            self._lower_each(leaves)
 
-    def _lower_each(self, leaves: LeafPlan, sharing: Sharing) -> None:
+    def _lower_each(self, leaves: LeafPlan) -> None:
         circuit = leaves.circuit
         parents = np.bincount(circuit.children, minlength=circuit.num_nodes)
         alone = (leaves.formula_of[: circuit.num_nodes] >= 0) & (parents > _FORMULA_REPEATS)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pclang.circuit.arrays import Bools, Floats, Ints, items
 from pclang.codegen.plan.backward import differentiate
-from pclang.codegen.plan.leaves import Chances, LeafPlan
+from pclang.codegen.plan.leaves import LeafPlan, SparseProbabilities
 from pclang.codegen.plan.lowering import Lowering
 from pclang.codegen.plan.passes import count_reads, drop_unused, looked_up, stored_nodes
 from pclang.codegen.plan.purpose import purpose
@@ -25,7 +25,7 @@ _LEAST_DIVISOR_LOG = -35.0  # A share is right to 2**-121 of the root, so its qu
 MOST_CARRIED = 4  # Totals that one matrix hands on to the next, at the cost of their square.
 
 
-class Mixer:
+class ShareSums:
     """Ask for the sums first, with `mix`, and then run the `backward` pass once."""
 
     def __init__(self, leaves: LeafPlan, lowering: Lowering) -> None:
@@ -49,7 +49,7 @@ class Mixer:
         own = slice(*self._starts[column : column + 2])
         return self._leaves[own], self._leaf_ranks[own]
 
-    def mix(self, ranks: Ints, chances: Chances, cells: int) -> list[int]:
+    def mix(self, ranks: Ints, chances: SparseProbabilities, cells: int) -> list[int]:
         """For each cell, the node that sums its chances times the shares of these ranks."""
         if len(chances.numbers) > cells * len(ranks) / 2:
             return self._sums(ranks, chances.dense(cells, len(ranks)))
@@ -86,7 +86,7 @@ class Mixer:
                 yield node, slope
 
 
-def hoist(steps: list[Step], late: list[Step]) -> list[Step]:
+def place_early(steps: list[Step], late: list[Step]) -> list[Step]:
     """Put each of the `late` steps right after the last step that it needs.
 
     Results keep their order, since adjacent ones leave together, unless a step has enough of its own.

@@ -10,20 +10,20 @@ from pclang.circuit.families import Family, Leaves, host
 from pclang.codegen.plan.leaves import LeafPlan
 
 
-def candidate_modes(values: LeafPlan, nodes: Ints) -> Floats:
+def candidate_modes(leaf_plan: LeafPlan, nodes: Ints) -> Floats:
     """Cells that include the mode of every mixture of these leaves of one `code` variable.
 
     Each leaf is unimodal, so the mode lies between theirs. And where each of L leaves is below 1/L of
     its peak, the mixture is below what its strongest leaf alone gives at that leaf's mode.
     """
     slack = math.log(len(nodes))
-    modes, lows, highs = values.apply(nodes, 3, lambda family, leaves: _plateaus(family, leaves, slack))
+    modes, lows, highs = leaf_plan.apply(nodes, 3, lambda family, leaves: _plateaus(family, leaves, slack))
     lows, highs = np.maximum(lows, modes.min()), np.minimum(highs, modes.max())
     order = np.argsort(lows)
     reached = np.maximum.accumulate(highs[order])
     lows = np.maximum(lows[order], np.append(-np.inf, reached[:-1] + 1))  # Leave out what is covered.
     sizes = np.maximum(reached - lows + 1, 0)
-    name = values.circuit.variables[values.columns[nodes[0]]].name
+    name = leaf_plan.circuit.variables[leaf_plan.columns[nodes[0]]].name
     check_table_size(int(sizes.sum()), f"the most probable value of `{name}`")
     return np.concatenate([low + np.arange(size) for low, size in zip(lows, sizes, strict=True)])
 

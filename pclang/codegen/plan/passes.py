@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, count
 
 from pclang.codegen.plan.steps import ONE, Matrix, Step, Sum, Term
 
 # A product this long cannot overflow a double if its factors are in [1, 2).
 MOST_FACTORS = 400
+_MOST_TERMS = 12  # In each sum of a balanced tree.
 _INLINED_NODES, _INLINED_TABLES = 8, 128  # Keeps a chain of products from being copied again at each link.
 
 
@@ -144,14 +145,43 @@ def assign_slots(steps: list[Step]) -> tuple[dict[int, int], int]:
     """Each node's place in scratch memory, and the number of places. The one freed last is reused first."""
     slots: dict[int, int] = {}
     free: list[int] = []
-    count = 0
+    size = 0
     # Backwards, so that a node's life starts at the first read that is met.
     for step in reversed(steps):
         for node in (*step.writes(), *step.reads()):
             if node not in slots:
                 if not free:
-                    free.append(count)
-                    count += 1
+                    free.append(size)
+                    size += 1
                 slots[node] = free.pop()
         free += [slots[node] for node in step.writes()]
-    return slots, count
+    return slots, size
+
+
+def balance_sums(plan_steps: list[Step]) -> Iterator[Step]:
+    """Long sums as balanced trees, for the bundles and GPU layers that run all steps of one depth together.
+
+    The backward pass adds up a derivative piece by piece, to free memory early. Each piece would add a depth.
+    """
+    uses = count_reads(plan_steps)
+    sums = [step for step in plan_steps if isinstance(step, Sum)]
+    firsts = (step.terms[0] for step in sums if len(step.terms) > 1)
+    continued = {nodes[0] for weight, nodes, tables in firsts if (weight, len(nodes), tables) == (ONE, 1, ())}
+    fresh = count(1 + max((node for step in plan_steps for node in step.writes()), default=0))
+    pieces: dict[tuple[int, ...], list[Term]] = {}
+    for step in plan_steps:
+        if not isinstance(step, Sum) or not step.terms:
+            yield step
+            continue
+        terms = pieces.pop(step.terms[0].nodes, None) or step.terms[:1]
+        terms += step.terms[1:]
+        if step.target in continued and uses[step.target] == 1:
+            pieces[(step.target,)] = terms
+            continue
+        while len(terms) > _MOST_TERMS:
+            parts = [
+                Sum(next(fresh), terms[at : at + _MOST_TERMS]) for at in range(0, len(terms), _MOST_TERMS)
+            ]
+            yield from parts
+            terms = [Term(ONE, (part.target,)) for part in parts]
+        yield Sum(step.target, terms)

@@ -16,10 +16,10 @@ from pclang.circuit.families import Family, Leaves
 from pclang.codegen.plan import steps
 from pclang.codegen.plan.counts import bound_counts
 from pclang.codegen.plan.cuts import rescale_at_cuts
-from pclang.codegen.plan.leaves import Chances, LeafPlan, Reading
+from pclang.codegen.plan.leaves import LeafPlan, Reading, SparseProbabilities
 from pclang.codegen.plan.lowering import Lowering, Sharing
 from pclang.codegen.plan.maxima import find_maxima
-from pclang.codegen.plan.mixing import MOST_CARRIED, Mixer, divisible_columns, hoist, look_up_again
+from pclang.codegen.plan.mixing import MOST_CARRIED, ShareSums, divisible_columns, look_up_again, place_early
 from pclang.codegen.plan.modes import candidate_modes
 from pclang.codegen.plan.passes import optimize, order_depth_first
 from pclang.codegen.plan.purpose import purpose
@@ -41,6 +41,8 @@ Effort = Literal["fast", "safe", "extended", "maximum"]
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A query on one circuit, ready to be assembled for any CPU or GPU."""
+
     leaves: LeafPlan
     weights: Floats
     """The weights of the circuit's edges, then any other numbers that the steps multiply by, then 1."""
@@ -102,17 +104,20 @@ def _log_root(circuit: Graph, reading: Reading = "summed") -> Plan:
     if reading == "summed" and suits_tree(leaves):
         tree, weights = plan_tree(leaves)
         return Plan(leaves, np.append(weights, 1.0), [tree, steps.WriteLog([0])], "fast", 1)
+    return _root_plan(leaves, steps.WriteLog, "fast" if reading == "summed" else "safe")
+
+
+def _root_plan(
+    leaves: LeafPlan, write: Callable[[list[int]], Step], effort: Effort, outputs: int = 1
+) -> Plan:
     lowering = forward(leaves)
-    lowering.steps.append(steps.WriteLog([lowering.root]))
-    return finish(leaves, lowering, "fast" if reading == "summed" else "safe", 1)
+    lowering.steps.append(write([lowering.root]))
+    return finish(leaves, lowering, effort, outputs)
 
 
 def root_parts(circuit: Graph) -> Plan:
     """The root as a fraction, three parts of a binary exponent, and a natural logarithm to add to its own."""
-    leaves = LeafPlan(circuit, "summed", collapse=True)
-    lowering = forward(leaves)
-    lowering.steps.append(steps.WriteParts([lowering.root]))
-    return finish(leaves, lowering, "extended", 5)
+    return _root_plan(LeafPlan(circuit, "summed", collapse=True), steps.WriteParts, "extended", outputs=5)
 
 
 def explanations(circuit: Graph) -> Plan:
@@ -127,7 +132,9 @@ def _explanations(circuit: Graph) -> Plan:
         totals = summed_out.quotients.get(column) or [summed_out.root_without(column)]
         cells = circuit.variables[column].domain.cells if column in summed_out.quotients else [math.nan]
         lowering.steps.append(steps.WriteSurprise([lowering.root, *totals], column, list(cells[1:])))
-    lowering.steps = look_up_again(hoist(lowering.steps[:made], lowering.steps[made:]), summed_out.leaves)
+    lowering.steps = look_up_again(
+        place_early(lowering.steps[:made], lowering.steps[made:]), summed_out.leaves
+    )
     return finish(summed_out.leaves, lowering, "fast", len(columns), columns)
 
 
@@ -147,13 +154,13 @@ class SummedOut:
         divided = {c for c in columns if is_divisible[c] and len(domains[c].states) <= MOST_CARRIED}
         leaves.apart = [column for column in columns if column not in divided]
         self.lowering = lowering = forward(leaves, may_rescale=bool(is_divisible.all()))
-        mixer = Mixer(leaves, lowering)
+        share_sums = ShareSums(leaves, lowering)
         self.quotients: dict[int, list[int]] = {}
         """For a column whose shares are divided: the node for the rows that have each of its cells."""
         for column in sorted(divided):
-            (own, ranks), cells = mixer.mixture(column), domains[column].cells
+            (own, ranks), cells = share_sums.mixture(column), domains[column].cells
             chances = leaves.probabilities(own, cells)
-            self.quotients[column] = mixer.mix(
+            self.quotients[column] = share_sums.mix(
                 ranks, chances._replace(numbers=1 / chances.numbers), len(cells)
             )
         if divided:
@@ -161,7 +168,7 @@ class SummedOut:
         self._slopes: dict[int, dict[int, int]] = {column: {} for column in leaves.apart}
         column_of = items(leaves.columns)
         members = {atom: own for own, atom in lowering.atoms.items()} if leaves.apart else {}
-        for node, slope in mixer.backward(lowering.sum([Term(ONE, ())])):
+        for node, slope in share_sums.backward(lowering.sum([Term(ONE, ())])):
             for leaf in members.get(node, ()):
                 if (column := column_of[leaf]) in self._slopes:
                     self._slopes[column][leaf] = slope
@@ -170,7 +177,7 @@ class SummedOut:
                         self._slopes[column][leaf] = lowering.sum([Term(ONE, (slope, others))])
 
     def root_without(self, column: int) -> int:
-        """Its node. A row in which it is too small to divide by is given up."""
+        """The node of the root with this column summed out. Rows where that is too small are given up."""
         total = self.lowering.sum([Term(ONE, (slope,)) for slope in self._slopes[column].values()])
         self.lowering.steps.append(steps.Require([total]))
         return total
@@ -187,29 +194,29 @@ class SummedOut:
         return sources, np.array(leaves)
 
 
-class _Shares:
+class _PosteriorPlanner:
     """Given a row, a missing variable is a mixture of its leaves. This plans each leaf's share in it."""
 
     def __init__(self, circuit: Graph, collapse: bool) -> None:
         self.leaves = LeafPlan(circuit, "summed", collapse)
         self.lowering = lowering = forward(self.leaves)
-        self._mixer, self._inverse = Mixer(self.leaves, lowering), next(lowering.fresh)
+        self._share_sums, self._inverse = ShareSums(self.leaves, lowering), next(lowering.fresh)
         lowering.steps += [steps.Require([lowering.root]), steps.Reciprocal(self._inverse, lowering.root)]
         self._joint_moments: dict[tuple[int, ...], steps.ConditionalMoments] = {}
         self.results: list[Step] = []
         self.effort: Effort = "fast"
 
     def write_posterior(self, column: int, first_output: int) -> None:
-        leaves, ranks = self._mixer.mixture(column)
+        leaves, ranks = self._share_sums.mixture(column)
         cells = self.leaves.circuit.variables[column].domain.cells
         chances, rest = self.leaves.probabilities(leaves, cells), None
         if len(cells) == 2 and (least := chances.dense(2, len(leaves)).min(axis=1)).max() >= _LEAST_REMAINDER:
             # A posterior is at least its least weight, so subtracting the other from 1 keeps its digits.
             rest = int(least.argmax())
             _, of, numbers = (field[chances.cells != rest] for field in chances)
-            nodes = self._mixer.mix(ranks, Chances(np.zeros_like(of), of, numbers), 1) * 2
+            nodes = self._share_sums.mix(ranks, SparseProbabilities(np.zeros_like(of), of, numbers), 1) * 2
         else:
-            nodes = self._mixer.mix(ranks, chances, len(cells))
+            nodes = self._share_sums.mix(ranks, chances, len(cells))
         self.results.append(
             steps.WritePosterior([self._inverse, *nodes], column, cells, first_output, *self._underflow, rest)
         )
@@ -225,15 +232,15 @@ class _Shares:
         return (0.0, 2.0**-70) if self.lowering.unscaled else (2.0**-960, 0.0), sees_all
 
     def write_mode(self, column: int) -> None:
-        leaves, ranks = self._mixer.mixture(column)
+        leaves, ranks = self._share_sums.mixture(column)
         domain = self.leaves.circuit.variables[column].domain
         cells = domain.cells if domain.is_finite else candidate_modes(self.leaves, leaves)
-        nodes = self._mixer.mix(ranks, self.leaves.probabilities(leaves, cells), len(cells))
+        nodes = self._share_sums.mix(ranks, self.leaves.probabilities(leaves, cells), len(cells))
         self.results.append(steps.WriteMode(nodes, column, cells))
 
     def finish(self, outputs: int, cells: Iterable[int]) -> Plan:
-        deque(self._mixer.backward(self._inverse), maxlen=0)
-        self.lowering.steps = look_up_again(hoist(self.lowering.steps, self.results), self.leaves)
+        deque(self._share_sums.backward(self._inverse), maxlen=0)
+        self.lowering.steps = look_up_again(place_early(self.lowering.steps, self.results), self.leaves)
         return finish(self.leaves, self.lowering, self.effort, outputs, cells)
 
     def write_moment(
@@ -243,8 +250,8 @@ class _Shares:
             everywhere = np.full(leaves.size, np.inf)
             return np.array(family.moments(leaves, -everywhere, everywhere))
 
-        leaves, ranks = self._mixer.mixture(column)
-        shares, is_joint = self._mixer.shares[ranks], np.isin(leaves, list(self.leaves.joint_of))
+        leaves, ranks = self._share_sums.mixture(column)
+        shares, is_joint = self._share_sums.shares[ranks], np.isin(leaves, list(self.leaves.joint_of))
         means, variances = self.leaves.apply(leaves[~is_joint], 2, moments)
         sources = shares[~is_joint].tolist()
         for leaf, share in zip(leaves[is_joint].tolist(), shares[is_joint].tolist(), strict=True):
@@ -270,7 +277,7 @@ def posteriors(circuit: Graph, columns: Sequence[int]) -> Plan:
 
 
 def _posteriors(circuit: Graph, columns: Sequence[int]) -> Plan:
-    shares, outputs = _Shares(circuit, collapse=True), 0
+    shares, outputs = _PosteriorPlanner(circuit, collapse=True), 0
     for column in columns:
         shares.write_posterior(column, outputs)
         outputs += len(circuit.variables[column].domain.states)
@@ -278,7 +285,7 @@ def _posteriors(circuit: Graph, columns: Sequence[int]) -> Plan:
 
 
 def moments(circuit: Graph, moment: Literal["mean", "variance"]) -> Plan:
-    shares = _Shares(circuit, collapse=False)
+    shares = _PosteriorPlanner(circuit, collapse=False)
     columns = [
         column for column, variable in enumerate(circuit.variables) if variable.domain.kind != "labels"
     ]
@@ -289,7 +296,7 @@ def moments(circuit: Graph, moment: Literal["mean", "variance"]) -> Plan:
 
 
 def imputations(circuit: Graph) -> Plan:
-    shares = _Shares(circuit, collapse=True)
+    shares = _PosteriorPlanner(circuit, collapse=True)
     takes_mean = [variable.domain.is_quantity for variable in circuit.variables]
     for column in range(len(takes_mean)):
         if takes_mean[column]:
@@ -341,14 +348,11 @@ def marginal_max_product(circuit: Graph, over: Sequence[int], is_deterministic: 
 
 def max_bound(circuit: Graph, over: Sequence[int], is_deterministic: bool) -> Plan:
     """The log of a bound on every completion of the columns `over`. It is exact if the row has them all."""
-    leaves = _maximized_over(circuit, over, is_deterministic)
-    lowering = forward(leaves)
-    lowering.steps.append(steps.WriteLog([lowering.root]))
-    return finish(leaves, lowering, "maximum", 1)
+    return _root_plan(_maximized_over(circuit, over, is_deterministic), steps.WriteLog, "maximum")
 
 
 def conditional_samples(circuit: Graph) -> Plan:
-    """Safe only: one arithmetic for all rows keeps a seed's draws independent of the batch."""
+    """All rows take the "safe" arithmetic, so that a seed's draws do not depend on the batch."""
     return _descent(LeafPlan(circuit, "summed"), "posterior", "safe")
 
 

@@ -20,7 +20,7 @@ _MOST_PER_VARIABLE = 4  # With more regions than this, each row passes by most o
 class Regions:
     def __init__(self, leaves: LeafPlan) -> None:
         self.choices: list[list[int]] = []
-        """Those of each region, from the root down. It is empty if the circuit has too many regions."""
+        """The choices of each region, from the root down. It is empty if the circuit has too many regions."""
         self.children: dict[int, tuple[int, ...]] = {}
         """The live children of each node that is not a leaf."""
         self.met = (0, 0)

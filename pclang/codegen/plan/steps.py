@@ -114,25 +114,33 @@ class _ManySources(Step):
 
 
 @record
-class Total(_ManySources):
-    """A weighted sum that adds its terms even in a semiring that maximises."""
-
+class _ManyToOne(_ManySources):
     target: int
-    weights: Sequence[int]
 
     def writes(self) -> Sequence[int]:
         return (self.target,)
 
 
 @record
-class Matrix(_ManySources):
-    """Weighted sums of the same sources, with a row of `weights` for each target."""
-
+class _ManyToMany(_ManySources):
     targets: Sequence[int]
-    weights: Ints
 
     def writes(self) -> Sequence[int]:
         return self.targets
+
+
+@record
+class Total(_ManyToOne):
+    """A weighted sum that adds its terms even in a semiring that maximises."""
+
+    weights: Sequence[int]
+
+
+@record
+class Matrix(_ManyToMany):
+    """Weighted sums of the same sources, with a row of `weights` for each target."""
+
+    weights: Ints
 
 
 ONES = 8  # With only one place that holds 1, each update of its derivative would wait for the last.
@@ -146,7 +154,7 @@ class SweepRun(NamedTuple):
     """Blocks of one shape. A *block* is a few sums of weight × left × right that share their rights."""
 
     first_place: int
-    """That of the first block's first sum. The other sums follow."""
+    """The place of the first block's first sum. The other sums follow."""
     starts: NDArray[np.int32]
     """Block b has the rows `starts[b]:starts[b + 1]` of `operands` and `weights`."""
     operands: Places
@@ -172,38 +180,25 @@ class SweepTerms:
 
 
 @record
-class Sweep(_ManySources):
+class Sweep(_ManyToOne):
     """All the sums and products of a huge circuit, from its leaves to its root. A plan has one at most."""
 
-    target: int
     terms: SweepTerms
-
-    def writes(self) -> Sequence[int]:
-        return (self.target,)
 
 
 @record
-class SweepBack(_ManySources):
-    """From the derivative by the sweep's target, and then that target, to those by the sweep's sources."""
+class SweepBack(_ManyToMany):
+    """The sweep's backward pass. Its sources are the derivative by the sweep's target, and that target."""
 
-    targets: Sequence[int]
     terms: SweepTerms
-
-    def writes(self) -> Sequence[int]:
-        return self.targets
 
 
 @record
-class Rescale(_ManySources):
+class Rescale(_ManyToOne):
     """The `target` is a factor that lifts the greatest source to about 1.
 
     The factor's logarithm is taken off the row's result at the end.
     """
-
-    target: int
-
-    def writes(self) -> Sequence[int]:
-        return (self.target,)
 
 
 @record
@@ -254,7 +249,7 @@ class WriteSurprise(_ManySources):
 
     column: int
     cells: Sequence[float] = ()
-    """Each has one more source, which stands in for the second in the rows with that cell."""
+    """Each of these cells has a further source, which the rows with that cell use in place of the second."""
 
 
 @record

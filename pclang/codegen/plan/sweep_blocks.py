@@ -16,7 +16,7 @@ WIDEST_BLOCK = 4
 LEAST_BLOCKED_TERMS = 4096  # In a layer. Looking for blocks among fewer takes longer than they save.
 
 
-class Terms(NamedTuple):
+class BinarySums(NamedTuple):
     """Sums of weight × left × right. Sum i has the terms `starts[i]:starts[i + 1]`. The place 0 holds 1."""
 
     starts: Ints
@@ -25,14 +25,14 @@ class Terms(NamedTuple):
     weights: Floats
 
 
-def in_blocks(terms: Terms, first_place: int) -> tuple[list[SweepRun], Places]:
+def in_blocks(terms: BinarySums, first_place: int) -> tuple[list[SweepRun], Places]:
     """The same sums, whose places start at `first_place`, and where each place has moved. The last stays."""
     moved = np.arange(first_place + len(terms.starts) - 1, dtype=np.int32)
     runs: list[SweepRun] = []
     for first, stop, is_layer in _parts(terms, first_place):
         own = slice(terms.starts[first], terms.starts[stop])
         starts = terms.starts[first : stop + 1] - own.start
-        part = Terms(starts, moved[terms.lefts[own]], moved[terms.rights[own]], terms.weights[own])
+        part = BinarySums(starts, moved[terms.lefts[own]], moved[terms.rights[own]], terms.weights[own])
         place = first_place + first
         if not is_layer:
             runs.append(_run(place, starts, [part.rights, part.lefts], [part.weights]))
@@ -50,7 +50,7 @@ def _run(place: int, starts: Ints, operands: list[Places], weights: list[Floats]
     return SweepRun(place, starts.astype(np.int32), np.column_stack(operands), np.column_stack(weights))
 
 
-def _parts(terms: Terms, first_place: int) -> Iterator[tuple[int, int, bool]]:
+def _parts(terms: BinarySums, first_place: int) -> Iterator[tuple[int, int, bool]]:
     """Ranges of sums, and whether each is a large *layer*: one in which no sum reads another."""
     count, starts = len(terms.starts) - 1, items(terms.starts)
     latest = np.maximum.reduceat(np.maximum(terms.lefts, terms.rights), terms.starts[:-1])
@@ -68,7 +68,7 @@ def _parts(terms: Terms, first_place: int) -> Iterator[tuple[int, int, bool]]:
         yield done, count, False
 
 
-def _blocks(layer: Terms) -> Iterator[tuple[Ints, Ints, list[Places], list[Floats]]]:
+def _blocks(layer: BinarySums) -> Iterator[tuple[Ints, Ints, list[Places], list[Floats]]]:
     """For each shape of block: its sums in their new order, and the contents of their `SweepRun`."""
     layer, order = _with_equal_lists_adjacent(layer)
     starts, old_terms = select_segments(layer.starts, order)
@@ -97,7 +97,7 @@ def _blocks(layer: Terms) -> Iterator[tuple[Ints, Ints, list[Places], list[Float
         yield order[chosen[:, None] + np.arange(width)].ravel(), block_starts, operands, weights
 
 
-def _with_equal_lists_adjacent(layer: Terms) -> tuple[Terms, Ints]:
+def _with_equal_lists_adjacent(layer: BinarySums) -> tuple[BinarySums, Ints]:
     """The layer with the larger table on the right, and an order of its sums that passes over that once."""
     firsts = layer.starts[:-1]
     hashes = []

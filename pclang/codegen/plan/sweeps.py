@@ -14,15 +14,15 @@ from pclang.codegen.plan.inputs import InputGraph
 from pclang.codegen.plan.leaves import LeafPlan
 from pclang.codegen.plan.purpose import purpose
 from pclang.codegen.plan.steps import ONES, Places, SweepTerms
-from pclang.codegen.plan.sweep_blocks import Terms, in_blocks
+from pclang.codegen.plan.sweep_blocks import BinarySums, in_blocks
 
 LEAST_NODES = 20_000
 _MOST_EDGES_PER_NODE = 6
 _LEAST_WIDTH = 64
 """A narrow circuit is a long chain, which needs the rescaling that only single steps get."""
 _MOST_LEAF_SHARE = 0.4
-_LEAST_HURRIED_EDGES = 1000
-_MOST_HURRIED_VARIABLES = 128  # With more, a row may well underflow, as in a long chain.
+_LEAST_EDGES_FOR_FEW_ROWS = 1000
+_MOST_VARIABLES_FOR_FEW_ROWS = 128  # With more, a row may well underflow, as in a long chain.
 _NODES_IN_CHUNK = 2**16  # Working arrays for all the edges of a huge circuit would take gigabytes.
 _KNOWN: WeakKeyDictionary[Graph, dict[int, SweepTerms]] = WeakKeyDictionary()
 _SUITS_FEW_ROWS: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
@@ -38,8 +38,10 @@ def suits_few_rows(circuit: Graph) -> bool:
         suits = _SUITS_FEW_ROWS[circuit] = bool(
             circuit.num_nodes < LEAST_NODES
             and not circuit.parametric
-            and max(_LEAST_HURRIED_EDGES, 4 * leaves) <= edges <= _MOST_EDGES_PER_NODE * circuit.num_nodes
-            and len(circuit.variables) <= _MOST_HURRIED_VARIABLES
+            and max(_LEAST_EDGES_FOR_FEW_ROWS, 4 * leaves)
+            <= edges
+            <= _MOST_EDGES_PER_NODE * circuit.num_nodes
+            and len(circuit.variables) <= _MOST_VARIABLES_FOR_FEW_ROWS
             and all(variable.domain.is_finite for variable in circuit.variables)
         )
     return suits
@@ -64,7 +66,7 @@ def suits_sweep(leaves: LeafPlan) -> bool:
 
 
 def sweep_terms(leaves: LeafPlan) -> SweepTerms:
-    """They are worked out once for all the queries on a circuit that take the same nodes as leaves."""
+    """The terms are kept, and shared by the queries on a circuit that take the same nodes as leaves."""
     known = _KNOWN.setdefault(leaves.circuit, {})
     if (collapsed := len(leaves.mixtures)) not in known:
         sources, terms, places = _terms(leaves.circuit, leaves.is_leaf)
@@ -75,7 +77,7 @@ def sweep_terms(leaves: LeafPlan) -> SweepTerms:
     return known[collapsed]
 
 
-def _terms(circuit: Graph, is_leaf: Bools) -> tuple[Ints, Terms, Places]:
+def _terms(circuit: Graph, is_leaf: Bools) -> tuple[Ints, BinarySums, Places]:
     """The leaves that the sweep reads, its sums, and the place of each node that has one.
 
     Each edge of a sum is a term, which takes in the last multiplication of a product. Every other
@@ -105,7 +107,7 @@ def _terms(circuit: Graph, is_leaf: Bools) -> tuple[Ints, Terms, Places]:
     places = sum_counts.cumsum(dtype=np.int32)
     term_count += int(places[-1]) - int(is_sum.sum())
     operands = np.empty((2, term_count), dtype=np.int32)
-    terms = Terms(np.ones(places[-1] + 1, dtype=np.int64), operands[0], operands[1], np.ones(term_count))
+    terms = BinarySums(np.ones(places[-1] + 1, dtype=np.int64), operands[0], operands[1], np.ones(term_count))
     places += (last_source := ONES + len(sources) - 1)
     places[sources] = ONES + np.arange(len(sources))
 

@@ -22,14 +22,14 @@ _MOST_IN_TERM = MOST_FACTORS // 2
 
 @record
 class SumTree(Step):
-    """`Sum`s in the order in which they run. They take turns with its nodes, and node 0 ends as the root.
+    """`Sum`s in the order in which they run. They reuse a few nodes, and node 0 ends as the root.
 
     Term t has the weight at position t, and the factors `factors[firsts[t] : firsts[t] + sizes[t]]`.
     """
 
     term_starts: Ints
     targets: Ints
-    """These two are for each sum."""
+    """Each sum's first term, and the node that it writes."""
     firsts: Ints
     sizes: Ints
     factors: Ints

@@ -38,7 +38,7 @@ _ZERO = sys.maxsize  # Stands for a node that is 0.
 _NO_TERM = Term(ONE, (_ZERO,))
 
 
-class Bundles:
+class BundleAssembler:
     def __init__(self, assembler: Assembler, columns: ColumnLayout) -> None:
         self._assembler, self._layout = assembler, columns
         self._columns, self._starts = items(assembler.leaves.columns), items(assembler.leaves.starts)
@@ -49,7 +49,7 @@ class Bundles:
         self._weight_operands: list[int] = []
         """The places in the code that hold such a number, until `finish`."""
         self._places: dict[int | None, int] = {None: assembler.reserve(8), _ZERO: Line.ZEROS}
-        """Each node's, where None is a factor of 1."""
+        """Each node's offset in scratch memory. None stands for a factor of 1."""
         self._places.update(assembler.slots.items())
         self._fill(self._places[None], 1, 1.0)
         # The numbers decide which data is shared, so other numbers need another program.
@@ -218,7 +218,7 @@ def _emit_tables(context: EmitContext) -> None:
 
 
 @dataclass(frozen=True)
-class _Leaves(Strip):
+class _LeafLanes(Strip):
     """Stands in for a strip of rows in a formula's code. Each lane has a cell and constants of its own."""
 
     cells: Sequence[Value] = ()
@@ -243,7 +243,7 @@ def _emit_formulas(context: EmitContext, formula: LeafFormula) -> None:
     total = f.variable(f.constant(0.0, F64, SUM_LANES))
     with context.repeat():
         words = [context.code.word() for _ in range(2 * SUM_LANES)]
-        leaves = _Leaves(context, f.constant(0), SUM_LANES, words[::2])
+        leaves = _LeafLanes(context, f.constant(0), SUM_LANES, words[::2])
         constants = _LeafConstants(context.program, words[1::2])
         total.value += log_value(leaves, formula, context.scratch, constants, complete=False) - constants[-1]
     logs = context.place()

@@ -78,7 +78,7 @@ def emit_bytes(context: EmitContext, may_be_missing: bool, has_blocks: bool, is_
         f.skip_optimizing()
     may_be_missing &= context.dtype.kind == "f"
     order, memory = context.pooled(), context.place()
-    reader = _Reader(context, order, memory, may_be_missing)
+    reader = _ByteReader(context, order, memory, may_be_missing)
     is_transposed = (context.arguments["column_stride"] == context.dtype.itemsize) & (not is_brief)
     if has_blocks:
         count = context.code.word()
@@ -116,7 +116,7 @@ def _write_copies(context: EmitContext, codes: Value) -> None:
         word.value <<= 1
 
 
-class _Reader:
+class _ByteReader:
     """Reads cells as bytes. Its memory has a line of the rows' offsets, a spare block and the blocks."""
 
     def __init__(self, context: EmitContext, order: Value, memory: Value, may_be_missing: bool) -> None:
@@ -160,12 +160,8 @@ class _Reader:
                 place.store(each)
 
     def column(self, column: Value) -> Value:
-        context, f, tile, arguments = (
-            self._context,
-            self._context.f,
-            self._context.tile,
-            self._context.arguments,
-        )
+        context = self._context
+        f, tile, arguments = context.f, context.tile, context.arguments
         first, size = arguments["cells"].plus(column * arguments["column_stride"]), context.dtype.itemsize
         is_column_major = context.is_consecutive & (arguments["row_stride"] == size)
         with f.when(~is_column_major), f.for_(tile.rows, tile.lanes) as byte:

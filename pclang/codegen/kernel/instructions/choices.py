@@ -16,7 +16,7 @@ def draw_for(strip: Strip, keys: Value, name: Value) -> Value:
     return uniform(strip.read(keys, I64), name + 2**32)
 
 
-class Options(ABC):
+class SumOptions(ABC):
     """The terms of one sum for each row of a strip."""
 
     def __init__(self, strip: Strip, count: Value) -> None:
@@ -56,7 +56,7 @@ class Options(ABC):
         return chosen.value
 
 
-class RowOptions(Options):
+class RowOptions(SumOptions):
     """For a strip of one row. Positions are scalars."""
 
     @abstractmethod
@@ -75,7 +75,7 @@ class RowOptions(Options):
         chosen.value = chosen.value.intrinsic("smax", option * condition[0].to(I64))
 
 
-class Choice(RowOptions):
+class RecordedChoice(RowOptions):
     """One sum, for one row. Its record is `[count, first weight, (reference, slot) for each option]`."""
 
     def __init__(self, row: Strip, record: Value, weights: Value) -> None:

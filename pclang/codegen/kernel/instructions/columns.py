@@ -29,7 +29,7 @@ from pclang.codegen.plan.leaves import LeafPlan
 _MOST_SHIFTED = 2**15  # Bytes of codes. More would cost more in cache misses than they save in shifts.
 
 
-class Handling(NamedTuple):
+class ColumnHandling(NamedTuple):
     """How a column is read. Columns that are handled alike share one instruction."""
 
     check: Literal["range", "set", "count", "integer", "real", "none"]
@@ -96,7 +96,7 @@ class ColumnLayout:
         """The code that loads and checks these columns."""
         assembler, scales = self._assembler, self._scales
         checks: dict[int, tuple[str, int, float, float]] = {}
-        alike: defaultdict[Handling, list[int]] = defaultdict(list)
+        alike: defaultdict[ColumnHandling, list[int]] = defaultdict(list)
         as_bytes = []
         for column in chosen:
             domain = self.domains[column]
@@ -110,7 +110,7 @@ class ColumnLayout:
             is_coded = bool(self._is_coded[column])
             code = "word" if self.fields[column] else "wide" if is_coded else "none"
             flags = bool(self._keeps_cell[column]), bool(self._keeps_log[column]), not self.complete
-            alike[Handling(checks[id(domain)][0], code, *flags)].append(column)  # type: ignore[arg-type]
+            alike[ColumnHandling(checks[id(domain)][0], code, *flags)].append(column)  # type: ignore[arg-type]
         for handling, columns in sorted(alike.items()):
             assembler.start(_emit_load, handling)
             assembler.words(len(columns))
@@ -125,7 +125,7 @@ class ColumnLayout:
 
 
 def columns_taking_logs(leaves: LeafPlan) -> Ints:
-    """Those with a formula that reads the cell's logarithm, which is worked out once for all leaves."""
+    """The columns with a formula that reads the cell's logarithm. That is worked out once for all leaves."""
     takes_log = [bool(formula.shortcut and formula.shortcut.takes_log) for formula in leaves.formulas]
     return np.asarray(leaves.columns[np.array([*takes_log, False])[leaves.formula_of]])
 
@@ -148,7 +148,7 @@ def _read_cells(context: EmitContext, addresses: list[Value]) -> Value:
     return cells.to(F64, signed=context.dtype.kind == "i")
 
 
-def _emit_load(context: EmitContext, handling: Handling) -> None:
+def _emit_load(context: EmitContext, handling: ColumnHandling) -> None:
     """Each group of rows is read across all the columns, so a row-major array is read front to back."""
     f, tile, arguments = context.f, context.tile, context.arguments
     strides = arguments["row_stride"], arguments["column_stride"]
@@ -191,10 +191,8 @@ def locate(
         nearest = whole.maximum(first).minimum(last)
         return nearest - first, nearest == cell
     if check == "set":
-        m, table = (
-            context.math.with_lanes(cell.lanes),
-            IRConstants(sorted_cells, context.f.constant(0), cell.lanes),
-        )
+        m = context.math.with_lanes(cell.lanes)
+        table = IRConstants(sorted_cells, context.f.constant(0), cell.lanes)
         position = last_at_most(m, table, 0.0, m.lanes(last + 1.0), cell)
         return position, table[position] == cell
     if check == "integer":
@@ -204,7 +202,7 @@ def locate(
     return cell, cell.intrinsic("fabs") < math.inf if check == "real" else cell == cell
 
 
-def _write_code(strip: Strip, handling: Handling, place: Value, code: Value) -> None:
+def _write_code(strip: Strip, handling: ColumnHandling, place: Value, code: Value) -> None:
     tile = strip.context.tile
     if handling.code == "wide":
         strip.write(place, code.to(I32))

@@ -77,11 +77,8 @@ class _Fields:
         self.first_offset = self._next = 0
 
     def add_sum(self, step: Sum) -> None:
-        weights, semiring, leaves = (
-            self._assembler.plan.weights,
-            self._assembler.semiring,
-            self._assembler.leaves,
-        )
+        assembler = self._assembler
+        weights, semiring, leaves = assembler.plan.weights, assembler.semiring, assembler.leaves
         terms = [term for term in step.terms if weights[term.weight]]
         self._add(len(terms))
         for weight, nodes, tables in terms:

@@ -10,7 +10,7 @@ from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
 from pclang.codegen.kernel.instructions.descent import assemble_descent
-from pclang.codegen.kernel.instructions.joint_normals import JointNormals
+from pclang.codegen.kernel.instructions.joint_normals import JointNormalAssembler
 from pclang.codegen.kernel.instructions.randomness import emit_row_keys, uniform
 from pclang.codegen.kernel.instructions.results import assemble_recording
 from pclang.codegen.kernel.instructions.sweep_descent import assemble_sweep_descent
@@ -22,7 +22,7 @@ from pclang.codegen.plan.steps import Descend
 _QUIET_NAN = 0x7FF8 << 48
 
 
-class _Source(NamedTuple):
+class _TokenRange(NamedTuple):
     """A range of tokens, and the family that draws from those leaves; None if the constant is the mode."""
 
     family: Family | None
@@ -36,7 +36,7 @@ def unbounded_leaf(mode: float) -> int:
 
 
 def assemble_completion(
-    assembler: Assembler, columns: ColumnLayout, joints: JointNormals, step: Descend
+    assembler: Assembler, columns: ColumnLayout, joints: JointNormalAssembler, step: Descend
 ) -> None:
     """The descent notes a *token* for each variable: the position of the picked leaf's constants.
 
@@ -47,7 +47,7 @@ def assemble_completion(
     if step.choice == "best":
         own, tokens = np.flatnonzero(leaves.is_leaf), np.zeros(circuit.num_nodes, dtype=np.int64)
         constants, tokens[own] = _modes(leaves)[own], np.arange(len(own))
-        sources = [[_Source(None, 0, len(constants))]] * len(circuit.variables)
+        sources = [[_TokenRange(None, 0, len(constants))]] * len(circuit.variables)
     else:
         constants, tokens, sources = _draw_constants(leaves)
     keys = assembler.reserve(assembler.tile.line)
@@ -56,12 +56,10 @@ def assemble_completion(
         assembler.start(emit_row_keys)
         assembler.words(keys)
     (assemble_sweep_descent if step.is_swept else assemble_descent)(assembler, step, tokens, keys, picks)
-    pooled, filled = (
-        assembler.pool(constants),
-        joints.assemble_completions(step.choice != "best", tokens, keys, picks),
-    )
+    pooled = assembler.pool(constants)
+    filled = joints.assemble_completions(step.choice != "best", tokens, keys, picks)
     for column, of_column in enumerate(sources):
-        for place, (family, start, stop) in enumerate(of_column or [_Source(None, 0, 0)]):
+        for place, (family, start, stop) in enumerate(of_column or [_TokenRange(None, 0, 0)]):
             given = "output" if place else "cells" if assembler.plan.has_input or column in filled else None
             assembler.start_output(column, _emit_completion, family, given)
             assembler.words(column, pooled, keys, picks + 4 * assembler.tile.rows * column)
@@ -69,16 +67,16 @@ def assemble_completion(
         assemble_recording(assembler, columns, column)
 
 
-def _modes(values: LeafPlan) -> Floats:
-    circuit = values.circuit
+def _modes(leaf_plan: LeafPlan) -> Floats:
+    circuit = leaf_plan.circuit
     modes, masses = np.zeros(circuit.num_nodes), point_masses(circuit)
-    for group in values.groups:
+    for group in leaf_plan.groups:
         cells, peaks = group.family.peak(group.leaves)
         if masses and group.leaves.domain.kind == "real" and group.family.name != "Indicator":
             cells = _step_off_masses(group, cells, circuit.leaf_variables[group.nodes], masses)
         modes[group.nodes] = np.where(peaks == np.inf, (group.nodes | _QUIET_NAN).view(np.float64), cells)
-    for node, logs in values.mixtures.items():
-        cells = circuit.variables[values.columns[node]].domain.cells
+    for node, logs in leaf_plan.mixtures.items():
+        cells = circuit.variables[leaf_plan.columns[node]].domain.cells
         modes[node] = cells[logs == logs.max()].min()
     return modes
 
@@ -93,19 +91,19 @@ def _step_off_masses(group: FamilyGroup, modes: Floats, variables: Ints, masses:
     return np.asarray(np.where(above >= below, *moved))
 
 
-def _draw_constants(values: LeafPlan) -> tuple[Floats, Ints, list[list[_Source]]]:
+def _draw_constants(leaf_plan: LeafPlan) -> tuple[Floats, Ints, list[list[_TokenRange]]]:
     """The constants, each leaf's token, and each variable's families."""
-    tokens = np.zeros(values.circuit.num_nodes, dtype=np.int64)
-    sources: list[list[_Source]] = [[] for _ in values.circuit.variables]
+    tokens = np.zeros(leaf_plan.circuit.num_nodes, dtype=np.int64)
+    sources: list[list[_TokenRange]] = [[] for _ in leaf_plan.circuit.variables]
     parts, size = [], 0
-    for family, nodes, leaves in values.groups:
+    for family, nodes, leaves in leaf_plan.groups:
         prepared = family.prepare(leaves)
         tokens[nodes] = size + prepared.starts[:-1]
         parts.append(prepared.numbers)
-        source = _Source(family.specialized(leaves), size, size := size + len(prepared.numbers))
-        for column in np.unique(values.columns[nodes]).tolist():
+        source = _TokenRange(family.specialized(leaves), size, size := size + len(prepared.numbers))
+        for column in np.unique(leaf_plan.columns[nodes]).tolist():
             sources[column].append(source)
-    tokens[list(values.joint_of)] = size + np.arange(len(values.joint_of))
+    tokens[list(leaf_plan.joint_of)] = size + np.arange(len(leaf_plan.joint_of))
     return np.concatenate([[], *parts]), tokens, sources
 
 

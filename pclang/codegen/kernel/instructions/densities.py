@@ -11,7 +11,7 @@ from pclang.circuit.families.shortcuts import Form
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext, Strip
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
-from pclang.codegen.kernel.instructions.joint_normals import JointNormals
+from pclang.codegen.kernel.instructions.joint_normals import JointNormalAssembler
 from pclang.codegen.kernel.instructions.results import watches_underflow
 from pclang.codegen.kernel.layout import Line
 from pclang.codegen.kernel.semirings import LINEAR
@@ -23,10 +23,10 @@ from pclang.codegen.plan.leaves import LeafFormula
 from pclang.codegen.plan.steps import Densities
 
 
-class DensityProducts:
+class DensityAssembler:
     """Each formula adds its leaves' logarithms to the LOGS line, and a last instruction empties it."""
 
-    def __init__(self, assembler: Assembler, columns: ColumnLayout, joints: JointNormals) -> None:
+    def __init__(self, assembler: Assembler, columns: ColumnLayout, joints: JointNormalAssembler) -> None:
         self._assembler, self._columns, self._joints = assembler, columns, joints
 
     @cached_property

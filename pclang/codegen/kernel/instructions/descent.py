@@ -1,11 +1,11 @@
 """MAP and sampling, part one: each row walks down from the root, and so picks one leaf for each variable.
 
 The rows of a tile go down together, by turns: all make their waiting *choices* at sums, then all open
-their waiting *bundles*, the products. So no row waits on its own last step, and they share the cache.
+their waiting *products*. So no row waits on its own last step, and they share the cache.
 Where rows all go much the same way, `region_descent` takes over.
 
 A choice's record is its count of options, the place of its first weight, and each option's reference
-and value; for conditional samples, the sum's node follows. A bundle's is a count and references to visit,
+and value; for conditional samples, the sum's node follows. A product's is a count and references to visit,
 then a count and leaves, each with where it is noted and its token. A *reference* is a record's offset plus
 its kind.
 """
@@ -20,14 +20,14 @@ from pclang.circuit import PRODUCT, SUM
 from pclang.circuit.arrays import Floats, Ints, owners, starts_of
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext, Stream, Strip
-from pclang.codegen.kernel.instructions.choices import Choice, draw_for
+from pclang.codegen.kernel.instructions.choices import RecordedChoice, draw_for
 from pclang.codegen.kernel.instructions.region_descent import RegionDescent
 from pclang.codegen.llvm.values import I32, I64, Value
 from pclang.codegen.plan.inputs import InputGraph
 from pclang.codegen.plan.steps import Descend
 
-_CHOICE, _BUNDLE = 1, 2
-# A bundle's lists come in blocks, since the end of a short loop is hard to predict. The zeros that fill
+_IS_CHOICE, _IS_PRODUCT = 1, 2
+# A product's lists come in blocks, since the end of a short loop is hard to predict. The zeros that fill
 # a block are references to nothing, and notes of 0 in the line of zeros.
 _VISITS_IN_BLOCK, _LEAVES_IN_BLOCK = 2, 4
 _NODES_IN_CHUNK = 2**16  # Working arrays for all the edges of a huge circuit would take gigabytes.
@@ -36,7 +36,7 @@ _NODES_IN_CHUNK = 2**16  # Working arrays for all the edges of a huge circuit wo
 def assemble_descent(assembler: Assembler, step: Descend, tokens: Ints, keys: int, picks: int) -> None:
     """In scratch memory, `keys` has the rows' random keys, and `picks` gets each picked leaf's token."""
     circuit, tile, is_leaf = assembler.leaves.circuit, assembler.tile, assembler.leaves.is_leaf
-    layout, values = _Layout(assembler, step.choice == "posterior"), _value_offsets(assembler, step)
+    layout, values = _RecordLayout(assembler, step.choice == "posterior"), _value_offsets(assembler, step)
     if (by_regions := RegionDescent(assembler, step.choice)).pays:
         names = 4 * layout.starts if step.choice == "prior" else np.arange(circuit.num_nodes)
         by_regions.assemble(keys, picks, values, names, tokens)
@@ -45,20 +45,22 @@ def assemble_descent(assembler: Assembler, step: Descend, tokens: Ints, keys: in
     # A row's waiting nodes have disjoint scopes.
     waiting = [assembler.reserve(tile.line * (len(circuit.variables) + 1)) for _ in range(2)]
     records, weights = np.zeros(layout.starts[-1], dtype=np.uint32), []
-    references = 4 * layout.starts[:-1] + np.where(layout.is_choice, np.uint8(_CHOICE), np.uint8(_BUNDLE))
+    references = 4 * layout.starts[:-1] + np.where(
+        layout.is_choice, np.uint8(_IS_CHOICE), np.uint8(_IS_PRODUCT)
+    )
     weight_count = 0
     for nodes, parents, children, chunk_weights in _edges(assembler):
         at, is_choice, options = layout.starts[nodes], layout.is_choice[nodes], layout.options[nodes]
         visits, has_record = layout.visits[nodes], layout.has_record[nodes]
-        is_option, is_bundle = is_choice[parents], has_record & ~is_choice
+        is_option, is_product = is_choice[parents], has_record & ~is_choice
         is_visit = ~is_option & ~is_leaf[children]
         is_pick = ~is_option & ~is_visit & has_record[parents]
         records[at[is_choice]] = options[is_choice]
         records[at[is_choice] + 1] = weight_count + starts_of(options)[:-1][is_choice]
         if step.choice == "posterior":
             records[(at + 2 + 2 * options)[is_choice]] = nodes.start + np.flatnonzero(is_choice)
-        records[at[is_bundle]] = visits[is_bundle]
-        records[(at + 1 + visits)[is_bundle]] = layout.leaves[nodes][is_bundle]
+        records[at[is_product]] = visits[is_product]
+        records[(at + 1 + visits)[is_product]] = layout.leaves[nodes][is_product]
         chosen, picked = children[is_option], children[is_pick]
         _fill(records, at + 2, parents[is_option], references[chosen], values[chosen])
         _fill(records, at + 1, parents[is_visit], references[children[is_visit]])
@@ -84,7 +86,7 @@ def _value_offsets(assembler: Assembler, step: Descend) -> Ints:
     return offsets
 
 
-class _Layout:
+class _RecordLayout:
     """For each node, what its record holds, and the word at which that starts."""
 
     def __init__(self, assembler: Assembler, names_nodes: bool) -> None:
@@ -152,16 +154,16 @@ class _Waiting:
     """A list for each kind of record. An item is a reference, with its row in the high half."""
 
     def __init__(self, context: EmitContext) -> None:
-        self.choices, self.bundles = context.place(), context.place()
-        self.choice_bytes, self.bundle_bytes = context.f.variable(0), context.f.variable(0)
+        self.choices, self.products = context.place(), context.place()
+        self.choice_bytes, self.product_bytes = context.f.variable(0), context.f.variable(0)
 
     def add(self, row: Value, reference: Value) -> None:
         """With no branch: the item goes on both lists, and only the right one grows."""
         item = (row << 32) | reference
         self.choices.plus(self.choice_bytes.value).store(item)
-        self.bundles.plus(self.bundle_bytes.value).store(item)
-        self.choice_bytes.value += (reference & _CHOICE) * (8 // _CHOICE)
-        self.bundle_bytes.value += (reference & _BUNDLE) * (8 // _BUNDLE)
+        self.products.plus(self.product_bytes.value).store(item)
+        self.choice_bytes.value += (reference & _IS_CHOICE) * (8 // _IS_CHOICE)
+        self.product_bytes.value += (reference & _IS_PRODUCT) * (8 // _IS_PRODUCT)
 
 
 def _emit_descent(context: EmitContext, choice: str) -> None:
@@ -175,13 +177,13 @@ def _emit_descent(context: EmitContext, choice: str) -> None:
         item = address.load(I64)
         return item >> 32, item & (2**32 - 4)
 
-    with f.while_(lambda: (waiting.choice_bytes.value | waiting.bundle_bytes.value) != 0):
+    with f.while_(lambda: (waiting.choice_bytes.value | waiting.product_bytes.value) != 0):
         # Each choice adds at most one, and so overwrites only those that are made.
         size, waiting.choice_bytes.value = waiting.choice_bytes.value, f.constant(0)
         with f.for_(size, 8) as offset:
             row, record = unpack(waiting.choices.plus(offset))
             strip = Strip(context, row, 1)
-            sum_ = Choice(strip, records.plus(record), weights)
+            sum_ = RecordedChoice(strip, records.plus(record), weights)
             if choice == "best":
                 option = sum_.best()
             else:
@@ -189,13 +191,13 @@ def _emit_descent(context: EmitContext, choice: str) -> None:
                 draw = draw_for(strip, keys, record if choice == "prior" else sum_.node)
                 option = sum_.by_weight(draw) if choice == "prior" else sum_.by_share(draw)
             waiting.add(row, sum_.reference(option))
-        with f.while_(lambda: waiting.bundle_bytes.value != 0):
-            waiting.bundle_bytes.value -= 8
-            row, record = unpack(waiting.bundles.plus(waiting.bundle_bytes.value))
-            _open_bundle(context, waiting, row, Stream(f.variable(records.plus(record))))
+        with f.while_(lambda: waiting.product_bytes.value != 0):
+            waiting.product_bytes.value -= 8
+            row, record = unpack(waiting.products.plus(waiting.product_bytes.value))
+            _open_product(context, waiting, row, Stream(f.variable(records.plus(record))))
 
 
-def _open_bundle(context: EmitContext, waiting: _Waiting, row: Value, record: Stream) -> None:
+def _open_product(context: EmitContext, waiting: _Waiting, row: Value, record: Stream) -> None:
     with context.f.for_(record.word(), _VISITS_IN_BLOCK):
         for _ in range(_VISITS_IN_BLOCK):
             waiting.add(row, record.word())

@@ -55,7 +55,7 @@ def _constants(coordinates: Sequence[int], plan: Plan) -> Floats:
     ])  # fmt: skip
 
 
-class JointNormals:
+class JointNormalAssembler:
     """Assembles the three instructions. They share one work space, and each leaf's constants."""
 
     def __init__(self, assembler: Assembler, columns: ColumnLayout) -> None:
@@ -94,7 +94,7 @@ class JointNormals:
         assembler.words(len(key), self._gaps + assembler.tile.line, self._pooled[key], *cells)
 
     def add_log_density(self, step: Densities) -> None:
-        """To the LOGS line."""
+        """Add the leaf's log density to the LOGS line."""
         leaves, cells = self._assembler.leaves, self._cells(step.leaves, step.hidden)
         gap_value = "peak" if leaves.is_maximized[leaves.columns[step.leaves[0]]] else "one"
         complete = self._columns.complete and step.hidden is None
@@ -105,7 +105,7 @@ class JointNormals:
             self._assembler.words(precisions, self._few_gaps_work)
 
     def _pooled_precisions(self, coordinates: tuple[int, ...]) -> int:
-        """Their offset, or 0 where `few_gaps` would not pay or would lose digits."""
+        """The offset of the leaf's precisions, or 0 where `few_gaps` would not pay or would lose digits."""
         assembler, section = self._assembler, partial(few_gaps.precisions, coordinates)
         if coordinates not in self._precisions:
             is_large = assembler.tile.lanes >= 4 and len(coordinates) >= few_gaps.LEAST_SIZE
@@ -142,7 +142,7 @@ class JointNormals:
         return filled
 
 
-class _Leaf:
+class _JointLeafCode:
     """The operands that every instruction starts with, and the arithmetic on them for one strip of rows."""
 
     def __init__(self, strip: Strip) -> None:
@@ -173,14 +173,14 @@ class _Leaf:
         return self.strip.read(self.entry_line(i, j))
 
     def variance(self, i: Value) -> Value:
-        """Of a score, given the variables that have been eliminated."""
+        """The variance of a score, given the variables that have been eliminated."""
         return self.entry(i, i).maximum(LEAST_EIGENVALUE / 2)
 
     def cell_at(self, i: Value, score: Value) -> Value:
         return score.times_plus(self.constant(i, _SD), self.constant(i, _HALF_MEAN) * 2.0)
 
     def load_scores(self) -> Value:
-        """Into the matrix's last row, with 0 for a missing cell. Returns whether any row has one."""
+        """Store the scores as the matrix's last row, with 0 for a gap. Returns whether any row has a gap."""
         gaps = self._f.variable(self.math.lanes(0.0))
         with self._f.for_(self.size) as i:
             cell = self.strip.read(self.cell_line(i))
@@ -246,9 +246,9 @@ class _Leaf:
 
 
 @contextmanager
-def _leaf(context: EmitContext, lanes: int) -> Iterator[_Leaf]:
+def _leaf(context: EmitContext, lanes: int) -> Iterator[_JointLeafCode]:
     with context.strips(lanes) as strip:
-        yield _Leaf(strip)
+        yield _JointLeafCode(strip)
 
 
 def _widest(context: EmitContext) -> int:
@@ -304,7 +304,7 @@ def _emit_moments(context: EmitContext, with_variances: bool) -> None:
 
 
 def _emit_copy(context: EmitContext, has_source: bool) -> None:
-    """Of a line of cells. Without a source, they are all missing."""
+    """Copy a line of cells. Without a source, fill it with missing ones."""
     with context.strips(context.tile.rows) as strip:
         source, missing = context.place(), context.f.constant(math.nan, F64, strip.lanes)
         strip.write(context.place(), strip.read(source) if has_source else missing)

@@ -29,7 +29,7 @@ _SMALLEST_WEIGHT = {4: 2.0**-80, 8: 2.0**-900}
 _SMALLEST_SIDE = {4: 16, 8: 2}  # In a smaller matrix, rescaling costs more than it saves.
 
 
-class Matrices:
+class MatrixAssembler:
     def __init__(self, assembler: Assembler, allows_float32: bool) -> None:
         self._assembler = assembler
         self._sizes = [4] * allows_float32 + [8] * (assembler.semiring is SCALED)
@@ -131,10 +131,8 @@ def _emit_rescaling(context: EmitContext, size: int) -> None:
         with context.repeat():
             bound.value = semiring.bound(bound.value, strip.load(context.place()))
         strip.store(scale, bound.value)
-        factor, ratios = (
-            semiring.reciprocal(bound.value),
-            Stream(context.f.variable(scale.plus(2 * tile.line))),
-        )
+        factor = semiring.reciprocal(bound.value)
+        ratios = Stream(context.f.variable(scale.plus(2 * tile.line)))
         context.code.cursor.value = sources
         with context.repeat():
             ratio = semiring.plain(semiring.multiply(strip.load(context.place()), factor))

@@ -2,23 +2,22 @@
 
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext
+from pclang.codegen.kernel.instructions.small_steps import assemble_fill
 from pclang.codegen.plan.passes import as_sums
-from pclang.codegen.plan.steps import ONE, Matrix, Step, Sum
+from pclang.codegen.plan.steps import Matrix, Step, Sum
 
 # A CPU learns where each loop of a shorter plan ends, and then the other instructions store less.
 LEAST_STEPS = 4096
 _MOST_TERMS = 8
 
 
-class Pairs:
+class PairAssembler:
     def __init__(self, assembler: Assembler) -> None:
         self._assembler, self._is_used = assembler, len(assembler.plan.steps) >= LEAST_STEPS
         self._count_at = self._end = -1
         if self._is_used:
             self._one = assembler.reserve(assembler.slot_size)
-            assembler.start(_emit_constant)
-            assembler.weights.append(ONE)
-            assembler.words(self._one)
+            assemble_fill(assembler, self._one, assembler.slot_size, with_ones=True)
 
     def takes(self, step: Step) -> bool:
         if isinstance(step, Matrix):
@@ -44,11 +43,6 @@ class Pairs:
                 second = slots[nodes[1]] if len(nodes) == 2 else self._one
                 code.extend((slots[nodes[0]], second, slots[each.target], place))
         self._end = len(code)
-
-
-def _emit_constant(context: EmitContext) -> None:
-    with context.strips(context.tile.rows) as strip:
-        strip.store(context.place(), context.weight(strip.lanes))
 
 
 def _emit_pairs(context: EmitContext) -> None:

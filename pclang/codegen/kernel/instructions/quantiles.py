@@ -93,7 +93,7 @@ def assemble_distribution(assembler: Assembler, columns: ColumnLayout, step: Wri
         assembler.numbers(*recording)
 
 
-class _Mixture:
+class _ColumnMixture:
     """One column's leaves and their weights, for a strip of rows."""
 
     def __init__(self, strip: Strip, families: tuple[Family, ...]) -> None:
@@ -126,7 +126,7 @@ def _read_numbers(context: EmitContext, count: int) -> list[Value]:
 def _emit_cdf(context: EmitContext, families: tuple[Family, ...]) -> None:
     f, m = context.f, context.math
     with context.writing() as (strip, out):
-        mixture, cell = _Mixture(strip, families), strip.read(context.place())
+        mixture, cell = _ColumnMixture(strip, families), strip.read(context.place())
         end = Recording(*_read_numbers(context, len(Recording._fields))).end(cell, m)
         total, cursor = f.variable(m.lanes(0.0)), mixture.cursor()
         for family in families:
@@ -159,7 +159,7 @@ def _emit_quantile(context: EmitContext, families: tuple[Family, ...], is_whole:
     """
     f, m = context.f, context.math
     with context.writing() as (strip, out):
-        mixture, brackets = _Mixture(strip, families), Stream(f.variable(context.pooled()))
+        mixture, brackets = _ColumnMixture(strip, families), Stream(f.variable(context.pooled()))
         probes = IRConstants(context.pooled(), f.constant(0), strip.lanes)
         side, tail, tie, negligible, probe_count = _read_numbers(context, 5)
         recording = Recording(*_read_numbers(context, len(Recording._fields)))
@@ -204,10 +204,8 @@ def _emit_quantile(context: EmitContext, families: tuple[Family, ...], is_whole:
             mass, density = tail_and_density(at, m.where(is_open(*state), negligible, math.inf))
             error = side * m.log(mass / tail)  # It rises with `at`, and is 0 at the answer.
             is_below = error < 0.0 - tie
-            low, high = (
-                m.where(is_below, m.maximum(at, low), low),
-                m.where(is_below, high, m.minimum(at, high)),
-            )
+            low = m.where(is_below, m.maximum(at, low), low)
+            high = m.where(is_below, high, m.minimum(at, high))
             # Aiming a little low ends the search at the near side of a gap between two leaves.
             run = mass / density
             aimed, answer = at - (error + tie + 2 * _TIE) * run, m.minimum(at - error * run, most.value)

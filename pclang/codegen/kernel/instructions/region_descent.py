@@ -15,7 +15,7 @@ import numpy as np
 from pclang.circuit.arrays import Floats, Ints
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext, Stream, Strip
-from pclang.codegen.kernel.instructions.choices import Options, draw_for
+from pclang.codegen.kernel.instructions.choices import SumOptions, draw_for
 from pclang.codegen.kernel.layout import Line
 from pclang.codegen.kernel.semirings import Element
 from pclang.codegen.llvm.values import F64, I32, I64, Value, concatenate, vector
@@ -29,7 +29,7 @@ _REGION, _GATHER, _OPERATION = 1.5, 2.0, 0.06
 
 
 @dataclass
-class _Region:
+class _RegionLayout:
     choices: list[int]
     may_be_passed: bool = True
     blocks: list[tuple[int, tuple[int, ...]]] = field(default_factory=list)
@@ -56,14 +56,14 @@ class _Region:
 class RegionDescent:
     def __init__(self, assembler: Assembler, choice: str) -> None:
         self._assembler, self._choice = assembler, choice
-        self._regions: list[_Region] = []
+        self._regions: list[_RegionLayout] = []
         self.pays = assembler.tile.rows > 1 and self._lay_out()
         """Whether it should be quicker than the descent by rows."""
 
     def _lay_out(self) -> bool:
         leaves, is_prior = self._assembler.leaves, self._choice == "prior"
         self._found = found = Regions(leaves)
-        self._regions = regions = [_Region([], False), *map(_Region, found.choices)]
+        self._regions = regions = [_RegionLayout([], False), *map(_RegionLayout, found.choices)]
         places = {node: number for number, region in enumerate(regions) for node in region.choices}
         columns, (choices, options) = leaves.columns.tolist(), found.met
         budget = _ROW_CHOICE * choices + _ROW_OPTION * options * (not is_prior)
@@ -125,7 +125,7 @@ class RegionDescent:
                 assembler.words(so_far, lines[target])
             free += [lines[number]] if number in lines else []
 
-    def _tables(self, region: _Region, marks: Ints, names: Ints) -> Ints:
+    def _tables(self, region: _RegionLayout, marks: Ints, names: Ints) -> Ints:
         """By state: draws' purposes, each option's weights, and first paths. By path: each stop's marks."""
         first = int(region.may_be_passed)
         purposes, first_paths = np.zeros((2, max(region.states, 1)), dtype=np.int64)
@@ -172,7 +172,7 @@ def _look_up(context: EmitContext, tables: Stream, size: Value, index: Value) ->
     return entries.value
 
 
-class _RegionOptions(Options):
+class _RegionOptions(SumOptions):
     """Each row's choice in one region.
 
     An option's operands are its value in the first block, and a count of later blocks, each with its first

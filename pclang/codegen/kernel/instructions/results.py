@@ -9,7 +9,6 @@ from pclang.codegen.kernel.context import EmitContext, Strip
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
 from pclang.codegen.kernel.layout import Line
 from pclang.codegen.kernel.semirings import LINEAR
-from pclang.codegen.llvm.elementary import power_of_two, split_binary
 from pclang.codegen.llvm.underflow import forget_underflow, may_have_underflowed
 from pclang.codegen.llvm.values import F64, Value
 from pclang.codegen.plan import steps
@@ -18,16 +17,6 @@ from pclang.codegen.plan import steps
 def assemble_result(assembler: Assembler, columns: ColumnLayout, step: steps.Step) -> None:
     sources = [assembler.slots[node] for node in step.reads()]
     match step:
-        case steps.Require():
-            assembler.start(_emit_require)
-            assembler.words(*sources)
-            assembler.checkpoint()
-        case steps.Rescale():
-            assembler.start(_emit_rescale)
-            assembler.words(len(sources), *sources, assembler.slots[step.target])
-        case steps.Reciprocal():
-            assembler.start(_emit_reciprocal)
-            assembler.words(*sources, assembler.slots[step.target])
         case steps.WriteLog():
             for output, source in enumerate(sources):
                 assembler.start_output(output, _emit_log)
@@ -96,34 +85,6 @@ def _emit_recording(context: EmitContext, has_input: bool) -> None:
         if has_input:
             recorded = strip.read(cells).is_nan().select(recorded, filled)
         strip.write(out, recorded)
-
-
-def _emit_require(context: EmitContext) -> None:
-    with context.strips(context.formula_lanes) as strip:
-        strip.fail(~context.semiring.is_divisor(strip.load(context.place())))
-
-
-def _emit_rescale(context: EmitContext) -> None:
-    """The factor is 1 unless the semiring is LINEAR. There, a row fails if a source may have lost digits."""
-    with context.strips(min(context.tile.rows, 2 * context.formula_lanes)) as strip:
-        one = context.f.constant(1.0, F64, strip.lanes)
-        least, greatest = context.f.variable(one), context.f.variable(one * 2.0**-900)
-        with context.repeat():
-            source = strip.read(context.place())
-            least.value, greatest.value = least.value.minimum(source), greatest.value.maximum(source)
-        factor = one
-        if context.semiring is LINEAR:
-            strip.fail(~LINEAR.is_usable((least.value,)))
-            exponent = split_binary(greatest.value)[1] + 1.0
-            factor, log_scale = power_of_two(-exponent), context.line(Line.LOG_SCALE)
-            strip.write(log_scale, exponent.times_plus(math.log(2), strip.read(log_scale)))
-        strip.store(context.place(), context.probabilities.from_plain(factor))
-
-
-def _emit_reciprocal(context: EmitContext) -> None:
-    with context.strips(context.formula_lanes) as strip:
-        source = strip.load(context.place())
-        strip.store(context.place(), context.probabilities.reciprocal(source))
 
 
 def _emit_log(context: EmitContext) -> None:

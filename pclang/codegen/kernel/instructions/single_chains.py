@@ -18,7 +18,7 @@ from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext
 from pclang.codegen.kernel.folding import Folding
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
-from pclang.codegen.kernel.instructions.matrices import Matrices, can_rescale
+from pclang.codegen.kernel.instructions.matrices import MatrixAssembler, can_rescale
 from pclang.codegen.kernel.tiles import Tile
 from pclang.codegen.llvm.values import F32, F64, I32, I64, Value, concatenate, vector
 from pclang.codegen.plan.passes import count_reads
@@ -31,7 +31,7 @@ _EXPONENT_BITS = 0xFF << 23
 _PERMUTES = {"avx512": "llvm.x86.avx512.permvar.sf.512", "avx2": "llvm.x86.avx2.permps"}
 
 
-class _Layer(NamedTuple):
+class _ChainLayer(NamedTuple):
     """Its sources are the results of the layer before, in their order, each times one of `leaves`."""
 
     leaves: Ints
@@ -39,9 +39,9 @@ class _Layer(NamedTuple):
 
 
 @record
-class SingleChain(Step):
+class Float32Chain(Step):
     first: Matrix
-    later: list[_Layer]
+    later: list[_ChainLayer]
     targets: Sequence[int]
 
     def reads(self) -> Sequence[int]:
@@ -83,14 +83,14 @@ def link_layers(plan: Plan, tile: Tile, folding: Folding) -> list[Step]:
             if is_whole and is_small[leaves].all() and len(set(columns[leaves].tolist())) == 1:
                 for replaced in (layers[results[0]], *sums):
                     del steps[replaced]
-                linked = before if isinstance(before, SingleChain) else SingleChain(before, [], ())
-                linked.later.append(_Layer(leaves[order], step.weights[:, order]))
+                linked = before if isinstance(before, Float32Chain) else Float32Chain(before, [], ())
+                linked.later.append(_ChainLayer(leaves[order], step.weights[:, order]))
                 steps[position], linked.targets = linked, step.targets
     return list(steps.values())
 
 
 def assemble_chain(
-    assembler: Assembler, columns: ColumnLayout, matrices: Matrices, step: SingleChain
+    assembler: Assembler, columns: ColumnLayout, matrices: MatrixAssembler, step: Float32Chain
 ) -> None:
     tile, weights = assembler.tile, step.first.weights
     widest, line = max(len(layer.leaves) for layer in step.later), 4 * tile.rows

@@ -14,7 +14,7 @@ from pclang.codegen.kernel.assembler import Assembler, SmallTables
 from pclang.codegen.kernel.context import EmitContext, Strip
 from pclang.codegen.kernel.folding import NO_LEAF, Folding
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
-from pclang.codegen.kernel.instructions.matrices import Matrices
+from pclang.codegen.kernel.instructions.matrices import MatrixAssembler
 from pclang.codegen.kernel.semirings import LINEAR, Element
 from pclang.codegen.llvm.values import F64, I32, I64, pack, size_of, vector
 from pclang.codegen.plan.queries import Plan
@@ -25,9 +25,9 @@ _SUMS_AT_ONCE = 2048  # Their working arrays stay in the cache.
 _LEAST_ROWS_TO_COMPARE = 16
 
 
-class Sums:
+class SumAssembler:
     def __init__(
-        self, assembler: Assembler, columns: ColumnLayout, matrices: Matrices, folding: Folding
+        self, assembler: Assembler, columns: ColumnLayout, matrices: MatrixAssembler, folding: Folding
     ) -> None:
         self._assembler, self._columns, self._matrices = assembler, columns, matrices
         self._folding, self._word_size = folding, size_of(assembler.tile.word)
@@ -123,7 +123,7 @@ class Sums:
             self._assembler.words(self._codes[leaf], self._large_table(leaf))
 
     def _large_table(self, leaf: int) -> int:
-        """Its offset. A shared image gets only the tables that are read, and equal ones only once."""
+        """The offset of a leaf's table. A shared image stores only those that are read, each once."""
         assembler, semiring, leaves = self._assembler, self._assembler.semiring, self._assembler.leaves
         start = int(leaves.starts[leaf])
         if assembler.shared is None:
@@ -189,7 +189,7 @@ def _product(strip: Strip, weight: Element, kinds: tuple[int, ...], is_shifted: 
 
 
 def _lean_product(strip: Strip, fields: int, is_shifted: bool) -> Element:
-    """In plain doubles and without its weight. Starting from the first table saves a multiplication."""
+    """`_product` in plain doubles, without the weight. Starting from a table saves a multiplication."""
     context, f = strip.context, strip.context.f
     length = context.code.word() * 4
     nodes, tables = context.code.take(length), context.code.word()

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext, Strip
+from pclang.codegen.kernel.instructions.small_steps import assemble_fill
 from pclang.codegen.kernel.semirings import LINEAR, Element
 from pclang.codegen.llvm.values import I32, I64, Value
-from pclang.codegen.plan.steps import ONE, ONES, Sweep, SweepBack
+from pclang.codegen.plan.steps import ONES, Sweep, SweepBack
 
 
 class PooledRun(NamedTuple):
@@ -25,7 +26,7 @@ class PooledRun(NamedTuple):
     weights: int
 
 
-class Sweeps:
+class SweepAssembler:
     def __init__(self, assembler: Assembler) -> None:
         self._assembler = assembler
         self._slot_size = len(assembler.semiring.zero) * assembler.tile.line
@@ -33,9 +34,7 @@ class Sweeps:
     def assemble(self, step: Sweep) -> None:
         assembler, terms, slot_size = self._assembler, step.terms, self._slot_size
         assembler.sweep_offset = values = assembler.reserve(terms.size * slot_size)
-        assembler.start(_emit_fill, True)
-        assembler.weights.append(ONE)
-        assembler.words(values, ONES * slot_size)
+        assemble_fill(assembler, values, ONES * slot_size, with_ones=True)
         sources = [assembler.slots[node] for node in step.sources]
         self._copy(sources, self._source_places(values, len(sources)))
         for first_place, starts, operands, weights in terms.runs:
@@ -52,8 +51,7 @@ class Sweeps:
     def assemble_back(self, step: SweepBack) -> None:
         assembler, size = self._assembler, step.terms.size * self._slot_size
         slopes = assembler.reserve(size)
-        assembler.start(_emit_fill, False)
-        assembler.words(slopes, size)
+        assemble_fill(assembler, slopes, size, with_ones=False)
         self._copy([assembler.slots[step.sources[0]]], [slopes + size - self._slot_size])
         for run in reversed(assembler.sweep_runs):
             assembler.start(_emit_backward, *run[:2])
@@ -68,14 +66,6 @@ class Sweeps:
         self._assembler.words(len(sources))
         for pair in zip(sources, targets, strict=True):
             self._assembler.words(*pair)
-
-
-def _emit_fill(context: EmitContext, takes_weight: bool) -> None:
-    """Set so many bytes of slots to the next weight, or to zero."""
-    with context.strips(context.tile.rows) as strip:
-        first, element = context.place(), (context.weight if takes_weight else context.zero)(strip.lanes)
-        with context.f.for_(context.code.word(), context.components * context.tile.line) as offset:
-            strip.store(first.plus(offset), element)
 
 
 def _emit_copies(context: EmitContext) -> None:
@@ -100,7 +90,7 @@ class _Blocks:
 
     @contextmanager
     def each(self, *, backward: bool) -> Iterator[list[Value]]:
-        """Each block's sums."""
+        """A loop over the blocks, which gives the places of each one's sums."""
         with self._context.f.for_(self._count) as position:
             self._block = self._count - 1 - position if backward else position
             first = (self._first_place + self._block * self._width) * self._slot_size
