@@ -3,11 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import click
 
 from pclang import formats, knowledge
 from pclang.cli._progress import Advance, progress
+from pclang.errors import CircuitError
+from pclang.frontend import Program
 from pclang.frontend.constants import read_setting
 from pclang.frontend.stories.root import Progress
 
@@ -72,3 +75,11 @@ _OPTIONS = [
 def add_loading_options(command: click.Command) -> None:
     own = {parameter.name for parameter in command.params}
     command.params += [option for option in _OPTIONS if option.name not in own]
+
+
+def valid_program(text: str, path: Path) -> Program:
+    """The analysed `.pc` text, with its names and `assert`s. Raises `CircuitError` if it has no circuit."""
+    program = formats.analyze(text, path)
+    if program.circuit is None:
+        raise CircuitError(program.diagnostics, program.source.text)
+    return program

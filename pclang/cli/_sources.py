@@ -1,7 +1,5 @@
 """What `check` and `fmt` share: finding their files, and reading and writing them byte for byte."""
 
-import atexit
-import gc
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -20,9 +18,6 @@ from pclang.lint.discovery import discover
 from pclang.syntax.source import decode
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-# Python's last search for cycles, through all that NumPy defines, takes longer than a small file does.
-atexit.register(gc.freeze)
 
 
 class _Patterns(click.Argument):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from pclang.cli._levels import LEVELS
+from pclang.cli._options import parse_levels
 
 _STAGES = ("ir", "plan", "program")
 
@@ -28,7 +28,10 @@ _STAGES = ("ir", "plan", "program")
     "impute, explain, cdf and quantile, with commas. Without a list, all that the circuit answers exactly.",
 )
 @click.option(
-    "--levels", type=LEVELS, help="Build quantile at these levels, with commas.  [default: 0.05,0.5,0.95]"
+    "--levels",
+    metavar="LEVELS",
+    callback=parse_levels,
+    help="Build quantile at these levels, with commas.  [default: 0.05,0.5,0.95]",
 )
 @click.option(
     "--params",

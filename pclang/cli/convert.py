@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from pclang import formats
+from pclang.cli._options import refuse_to_replace
 from pclang.cli._saving import save_circuit
-from pclang.errors import PclangError
 from pclang.formats.source import TABLE_ORDERS, unpacked_name
 
 
@@ -43,8 +43,7 @@ def command(
     equation. Either may end in .gz or .xz.
     """
     to = to or formats.format_of(output)
-    if output.is_file() and output.samefile(source):
-        raise PclangError(f"{output} is also the input, and would be lost")
+    refuse_to_replace(output, input=source)
     circuit, log_z, normalized = formats.read(source, **options)
     circuit = replace(circuit, name=name or unpacked_name(output).stem)
     save_circuit(circuit, output, to, compiled=compiled)

@@ -7,20 +7,20 @@ from pathlib import Path
 import click
 
 from pclang.api.pairs import diff
+from pclang.cli._options import FILE, SEED
 from pclang.errors import CircuitError
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _EXIT_CODES = {"equal": 0, "within threshold": 0, "different": 1, "undecided": 2}
 
 
 @click.command()
-@click.argument("old", type=_FILE)
-@click.argument("new", type=_FILE)
+@click.argument("old", type=FILE)
+@click.argument("new", type=FILE)
 @click.option("--threshold", type=float, metavar="NATS", help="Accept a KL divergence of at most so much.")
 @click.option(
     "--output-format", type=click.Choice(["text", "markdown", "json"]), default="text", show_default=True
 )
-@click.option("--seed", type=click.IntRange(0, 2**64 - 1), default=0, help="For the rows that are sampled.")
+@click.option("--seed", type=SEED, default=0, help="For the rows that are sampled.")
 def command(old: Path, new: Path, threshold: float | None, output_format: str, seed: int) -> None:
     """Prove that two models are the same distribution, or show how they differ.
 

@@ -7,8 +7,9 @@ import click
 from pclang import drawing, files, formats
 from pclang.analysis import find_faults
 from pclang.circuit import Graph
+from pclang.cli._loading import valid_program
 from pclang.errors import CircuitError
-from pclang.formats.source import ModelSource, unpacked_name
+from pclang.formats.source import ModelSource, is_pc_name
 from pclang.frontend import Program
 from pclang.frontend.printing.printer import dumps
 
@@ -60,12 +61,8 @@ def command(
 
 def _story(file: Path) -> Program:
     """A network is read as the story that `convert` would write for it."""
-    is_text = unpacked_name(file).suffix.lower() == ".pc"
-    text = ModelSource.read(file).text if is_text else dumps(formats.load(file))
-    program = formats.analyze(text, file)
-    if program.circuit is None:
-        raise CircuitError(program.diagnostics, text)
-    return program
+    text = ModelSource.read(file).text if is_pc_name(file) else dumps(formats.load(file))
+    return valid_program(text, file)
 
 
 def _read(file: Path) -> tuple[Graph, CircuitError | None]:
@@ -73,7 +70,7 @@ def _read(file: Path) -> tuple[Graph, CircuitError | None]:
     try:
         return formats.load(file), None
     except CircuitError as failure:
-        if failure.source is None or unpacked_name(file).suffix.lower() != ".pc":
+        if failure.source is None or not is_pc_name(file):
             raise
         graph = formats.analyze(failure.source, file).graph
         if graph is None or not find_faults(graph):  # The fault may be in a draw, or in an imported file.

@@ -1,30 +1,35 @@
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from pclang.circuit import Variable
-from pclang.circuit.arrays import Floats
-from pclang.cli._batches import DATA, answer_file, batch_options, counted, load_model, named, same_file, write
-from pclang.cli._device import device_option
-from pclang.cli._distributions import Distributions
-from pclang.cli._levels import LEVELS
+from pclang.cli._batches import BatchRun, batch_options, counted, write
+from pclang.cli._options import (
+    DATA,
+    FILE,
+    SEED,
+    device_option,
+    named,
+    parse_levels,
+    refuse_to_replace,
+    same_file,
+)
+from pclang.cli._scores import Scores
 from pclang.errors import DataError
-from pclang.tables import ReadOptions, read_rows
-from pclang.tables.names import state_text
+from pclang.tables import read_rows
 
 if TYPE_CHECKING:
     from pclang import Model
     from pclang.tables import Table
-    from pclang.tables.streaming import Batch
+    from pclang.tables.streaming import FileBatch
 
 
 @click.command("eval")
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.argument("data", type=DATA)
 @click.option(
     "--given", metavar="NAME", multiple=True, help="Condition log_prob on this variable. Repeatable."
@@ -51,7 +56,12 @@ if TYPE_CHECKING:
     multiple=True,
     help="Add this variable's quantiles, given the row's other cells. Repeatable.",
 )
-@click.option("--levels", type=LEVELS, help="Of --quantile, with commas.  [default: 0.05,0.5,0.95]")
+@click.option(
+    "--levels",
+    metavar="LEVELS",
+    callback=parse_levels,
+    help="Of --quantile, with commas.  [default: 0.05,0.5,0.95]",
+)
 @click.option(
     "--cdf",
     metavar="NAME",
@@ -67,7 +77,7 @@ if TYPE_CHECKING:
 @click.option(
     "--reference", type=DATA, help="Take p-values among these held-out rows, and not the model's own."
 )
-@click.option("--seed", type=click.IntRange(0, 2**64 - 1), metavar="SEED", default=0, help="For p-values.")
+@click.option("--seed", type=SEED, metavar="SEED", default=0, help="For p-values.")
 @click.option("--mean", is_flag=True, help="Print only the mean of log_prob.")
 @click.option(
     "--keep-columns",
@@ -79,123 +89,55 @@ if TYPE_CHECKING:
 def command(
     file: Path,
     data: str,
-    given: tuple[str, ...],
-    posterior: tuple[str, ...],
-    posteriors: bool,
-    joint: tuple[str, ...],
-    mutual_information: tuple[str, ...],
-    quantile: tuple[str, ...],
-    levels: list[float] | None,
-    cdf: tuple[str, ...],
-    explain: bool,
-    p_value: bool,
     reference: str | None,
-    seed: int,
     mean: bool,
     keep_columns: bool,
-    output: Path | None,
-    missing: tuple[str, ...],
-    unknown: Any,
-    threads: int | None,
     device: str,
-    scheduler: str | None,
-    reading: ReadOptions,
+    run: BatchRun,
+    **asked: Any,
 ) -> None:
     """Give the log-probability of each row, with its missing cells summed out.
 
     DATA is a table's file, a folder or pattern of Parquet files, or - for standard input.
     """
+    output, scores = run.output, Scores(**asked)
     in_place = same_file(data, output)
     keep = keep_columns or in_place
-    adds_distributions = posterior or posteriors or joint or mutual_information or quantile or cdf
-    if mean and (adds_distributions or explain or p_value or keep_columns):
+    if mean and (scores.adds_columns or keep_columns):
         raise click.UsageError("--mean gives one number, so it cannot go with options that add columns")
-    if levels and not quantile:
+    if scores.levels and not scores.quantile:
         raise click.UsageError("--levels goes with --quantile")
-    if reference and not p_value:
+    if reference and not scores.p_value:
         raise click.UsageError("--reference goes with --p-value")
-    if same_file(reference, output):
-        raise click.UsageError(f"the output would replace the reference {output}")
-    if mean and in_place:
-        raise click.UsageError(f"the mean would replace the table {output}")
+    refuse_to_replace(output, reference=reference, table=data if mean else None)
 
-    model = load_model(file, threads, output, device)
-    variables = model.circuit.variables
-    asked = [variables[position] for position in named(posterior, variables, "--posterior")]
-    for variable in asked:
-        if not variable.domain.is_finite:
-            raise DataError(f"--posterior: {variable.name!r} is {variable.domain}, and has no states to list")
-    if posteriors:
-        asked = [variable for variable in variables if variable.domain.is_finite]
-    conditions = [variables[position].name for position in named(given, variables, "--given")]
-    if (explain or p_value) and click.get_current_context().get_parameter_source(
-        "unknown"
-    ) is ParameterSource.DEFAULT:
-        unknown = None
-    scorer = _Scorer(conditions, asked, explain, {"seed": seed} if p_value else None, unknown)
-    if reference and scorer.p_value:
-        absent = [variables[position].name for position in named(missing, variables, "--missing")]
-        scorer.p_value["reference"] = read_rows(reference, variables, absent, reading).cells
-    distributions = Distributions.of_options(variables, joint, mutual_information, quantile, levels, cdf)
-    missing += tuple(
-        variable.name for variable in distributions.quantiles
-    )  # It is what the row is to predict.
-    header = scorer.header(variables) + distributions.header()
+    model = run.load_model(file, device)
+    variables, held_out = model.circuit.variables, None
+    if reference:
+        held_out = read_rows(
+            reference, variables, named(run.missing, variables, "--missing"), run.reading
+        ).cells
+    is_default = click.get_current_context().get_parameter_source("unknown") is ParameterSource.DEFAULT
+    unknown = None if is_default and (scores.explain or scores.p_value) else run.unknown
+    groups = list(scores.column_groups(variables, unknown, held_out))
+    header = [name for names, _ in groups for name in names]
 
-    def answer(model: "Model", rows: "Batch", first_row: int) -> "Table":
-        results = _table(
-            header, scorer.results(model, rows) + distributions.results(model, rows, unknown or "error")
-        )
+    def answer(model: "Model", rows: "FileBatch", first_row: int) -> "Table":
+        results = _table(header, [column for _, compute in groups for column in compute(model, rows)])
         return _beside(rows.table, results) if keep else results
 
-    tables = answer_file(
-        answer, model, data, output, missing, reading, scheduler, keep=keep, results_per_row=len(header)
-    )
-    if mean:
+    run = replace(
+        run, missing=run.missing + scores.quantile
+    )  # A quantile predicts a column that may be absent.
+    tables = run.answer_file(answer, model, data, keep=keep, results_per_row=len(header))
+    if not mean:
+        write(tables, output, in_place=in_place)
+    elif output is None:
         from pclang.tables.writing import standard_output
 
-        value = _mean(tables)
-        if output is None:
-            click.echo(repr(value).encode(), standard_output())
-        else:
-            write([_table(["mean_log_prob"], [[value]])], output)
+        click.echo(repr(_mean(tables)).encode(), standard_output())
     else:
-        write(tables, output, in_place=in_place)
-
-
-@dataclass
-class _Scorer:
-    given: Sequence[str]
-    posteriors: Sequence[Variable]
-    explain: bool
-    p_value: dict[str, Any] | None
-    """Its options, if it is asked for."""
-    unknown: Any
-    """None lets an unseen label be impossible, and be named as the cause."""
-
-    def header(self, variables: Sequence[Variable]) -> list[str]:
-        states = [f"P({v.name}={state_text(state)})" for v in self.posteriors for state in v.domain.states]
-        cells = [f"log_prob({v.name})" for v in variables] if self.explain else []
-        shares = (
-            ["p_value", *(f"p_value({v.name})" for v in variables if self.explain)] if self.p_value else []
-        )
-        return ["log_prob", *states, *cells, *shares]
-
-    def results(self, model: "Model", rows: "Batch") -> list[Floats]:
-        unknown = self.unknown or "error"
-        columns = [model.log_prob(rows, given=self.given, unknown=self.unknown or "impossible")]
-        if len(self.posteriors) == 1:
-            columns.extend(model.posterior(rows, self.posteriors[0].name, unknown=unknown).T)
-        elif self.posteriors:
-            by_name = model.posteriors(rows, unknown=unknown)
-            columns += [column for variable in self.posteriors for column in by_name[variable.name].T]
-        if self.explain:
-            columns.extend(model.explain(rows, unknown=self.unknown).T)
-        if self.p_value:
-            columns.append(model.p_value(rows, unknown=self.unknown, **self.p_value))
-        if self.p_value and self.explain:
-            columns.extend(model.explain(rows, p_values=True, unknown=self.unknown, **self.p_value).T)
-        return columns
+        write([_table(["mean_log_prob"], [[_mean(tables)]])], output)
 
 
 def _table(header: Sequence[str], results: Sequence[Any]) -> "Table":

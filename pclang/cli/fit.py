@@ -9,23 +9,27 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 import numpy as np
 
-from pclang import formats
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats
-from pclang.cli._batches import dask_client, named, same_file
-from pclang.cli._device import device_option
-from pclang.cli._file_sets import members_of, scheduler_option
+from pclang.cli._batches import dask_client, files_for_workers
+from pclang.cli._options import (
+    FILE,
+    check_circuit_output,
+    device_option,
+    missing_option,
+    named,
+    scheduler_option,
+    table_options,
+    unknown_option,
+)
 from pclang.cli._progress import progress
 from pclang.cli._saving import save_circuit
-from pclang.cli._table_options import table_options, training_options
-from pclang.errors import PclangError
 from pclang.tables import ReadOptions
 
 if TYPE_CHECKING:
     from pclang.fitting import Fitted, Iterate
     from pclang.fitting.rows import Training
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _INTERRUPTED = 130
 _STOPS = {
     "converged": "converged",
@@ -42,9 +46,9 @@ def _amount(context: click.Context, parameter: click.Parameter, number: float | 
 
 
 @click.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 @click.argument("data", type=click.Path())
-@click.option("-o", "--output", required=True, type=_FILE, help="The file to write. It may be FILE.")
+@click.option("-o", "--output", required=True, type=FILE, help="The file to write. It may be FILE.")
 @click.option("--iterations", type=click.IntRange(min=0), help="The most passes over DATA.  [default: 100]")
 @click.option(
     "--tolerance",
@@ -67,7 +71,8 @@ def _amount(context: click.Context, parameter: click.Parameter, number: float | 
 @click.option("--seed", type=click.IntRange(min=0), help="For restarts and batches.  [default: 0]")
 @click.option("--threads", type=click.IntRange(min=1), help="By default, one for each core.")
 @device_option
-@training_options
+@missing_option
+@unknown_option("error", "missing")
 @click.option(
     "--errors", "with_errors", is_flag=True, help="Print each fitted `param` with its standard error."
 )
@@ -93,21 +98,17 @@ def command(
     from pclang.fitting import FitSettings, FitTarget, read_weighted, run_em  # Keeps Numba out of `--help`.
     from pclang.fitting.uncertainty import require_params, standard_errors
 
-    formats.format_of(output)
-    if not output.parent.is_dir():
-        raise PclangError(f"{output}: the folder {str(output.parent)!r} does not exist")
-    if any(same_file(table, output) for table in (data, validation)):
-        raise PclangError(f"{output}: the circuit would overwrite the data")
+    check_circuit_output(output, table=data, validation_table=validation)
     settings = FitSettings(**{name: value for name, value in given.items() if value is not None})
     target = FitTarget(file)
     if with_errors:
         require_params(target.circuit)
     variables = target.circuit.variables
-    absent = [variables[position].name for position in named(missing, variables, "--missing")]
+    absent = named(missing, variables, "--missing")
 
     def read(table: str) -> "Training":
-        members = members_of(table, output, scheduler)
-        if members is None:
+        members = files_for_workers(table, output, scheduler)
+        if not members:
             return read_weighted(table, variables, weights, absent, unknown, reading)
         from pclang.distributed import spread_files
 
@@ -143,9 +144,8 @@ def _print_errors(circuit: Graph, errors: dict[str, Floats]) -> None:
 
 def _note(latest: "Iterate") -> str:
     held_out = "" if latest.held_out is None else f", held out {latest.held_out:.6f}"
-    return f"log-likelihood {latest.log_likelihood:.6f}{held_out}" + f", restart {latest.run}" * (
-        latest.run > 0
-    )
+    restart = f", restart {latest.run}" if latest.run else ""
+    return f"log-likelihood {latest.log_likelihood:.6f}{held_out}{restart}"
 
 
 def _print_summary(fitted: "Fitted", output: Path, restarts: int) -> None:

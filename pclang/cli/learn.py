@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pclang import formats
+from pclang.cli._options import FILE, check_circuit_output, table_options
 from pclang.cli._progress import progress
 from pclang.cli._saving import save_circuit
-from pclang.cli._table_options import table_options
 from pclang.diagnostics import plural
-from pclang.errors import PclangError
 from pclang.tables import ReadOptions
 
 if TYPE_CHECKING:
@@ -46,13 +44,7 @@ def _parse_types(
 
 @click.command()
 @click.argument("data", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The .pc file to write.",
-)
+@click.option("-o", "--output", required=True, type=FILE, help="The .pc file to write.")
 @click.option(
     "--method",
     type=click.Choice(["auto", "mixtures", "learnspn", "chow-liu", "cutset", "hclt", "best"]),
@@ -122,12 +114,7 @@ def command(
     from pclang.learning.data.gap_flags import with_gap_flags
 
     start = time.perf_counter()
-    formats.format_of(output)
-    if not output.parent.is_dir():
-        raise PclangError(f"{output}: the folder {str(output.parent)!r} does not exist")
-    for source in filter(None, (data, validation)):
-        if output.exists() and source.exists() and output.samefile(source):
-            raise PclangError(f"{output}: this is also the table to learn from. Choose another output file.")
+    check_circuit_output(output, table=data, validation_table=validation)
     table = with_gap_flags(read_training(data, validation, types, reading, weights), gaps)
     chosen, table, fixed = prepare(table, settings, method, target, tune)
     _print_types(table)

@@ -4,17 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pclang.cli._batches import (
-    DATA,
-    answer_file,
-    batch_options,
-    fill_file,
-    load_model,
-    named,
-    same_file,
-    write,
-)
-from pclang.tables import ReadOptions, Rows
+from pclang.cli._batches import BatchRun, batch_options, write
+from pclang.cli._options import DATA, FILE, named, refuse_to_replace
+from pclang.tables import Rows
 
 if TYPE_CHECKING:
     from pclang import Model
@@ -22,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command("map")
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.argument("data", type=DATA)
 @click.option(
     "--over",
@@ -41,47 +33,30 @@ if TYPE_CHECKING:
 )
 @batch_options
 def command(
-    file: Path,
-    data: str,
-    over: tuple[str, ...],
-    top: int | None,
-    approximate: bool,
-    output: Path | None,
-    missing: tuple[str, ...],
-    unknown: Any,
-    threads: int | None,
-    scheduler: str | None,
-    reading: ReadOptions,
+    file: Path, data: str, over: tuple[str, ...], top: int | None, approximate: bool, run: BatchRun
 ) -> None:
     """Fill each row's missing cells with their most probable joint values.
 
     DATA is a table's file, a folder or pattern of Parquet files, or - for standard input.
     Its other cells are kept.
     """
-    model = load_model(file, threads, output)
-    variables = model.circuit.variables
-    names = [variables[position].name for position in named(over, variables, "--over")] or None
-    if top is not None:
-        if approximate:
-            raise click.UsageError("--top is exact, and cannot go with --approximate")
-        if same_file(data, output):
-            raise click.UsageError(f"the list of completions would replace the table {output}")
-        answer = partial(_best_completions, top, names, unknown)
-        width = top * (len(variables) + 3)
-        lists = answer_file(
-            answer, model, data, output, missing, reading, scheduler, keep=False, results_per_row=width
-        )
-        write(lists, output)
+    model = run.load_model(file)
+    names = named(over, model.circuit.variables, "--over") or None
+
+    def fill(model: "Model", rows: Rows, first_row: int) -> Any:
+        return model.map(rows, over=names, approximate=approximate, unknown=run.unknown)
+
+    if top is None:
+        run.fill_file(fill, model, data)
         return
-    fill_file(
-        lambda model, rows, first_row: model.map(rows, over=names, approximate=approximate, unknown=unknown),
-        model,
-        data,
-        output,
-        missing,
-        reading,
-        scheduler,
+    if approximate:
+        raise click.UsageError("--top is exact, and cannot go with --approximate")
+    refuse_to_replace(run.output, table=data)
+    answer, width = (
+        partial(_best_completions, top, names, run.unknown),
+        top * (len(model.circuit.variables) + 3),
     )
+    write(run.answer_file(answer, model, data, keep=False, results_per_row=width), run.output)
 
 
 def _best_completions(

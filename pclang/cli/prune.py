@@ -6,25 +6,29 @@ from typing import Literal
 import click
 
 from pclang import formats
-from pclang.cli._batches import named, same_file
+from pclang.cli._options import (
+    FILE,
+    check_circuit_output,
+    missing_option,
+    named,
+    table_options,
+    unknown_option,
+)
 from pclang.cli._progress import progress
 from pclang.cli._saving import save_circuit
-from pclang.cli._table_options import table_options, training_options
-from pclang.errors import PclangError
 from pclang.tables import ReadOptions
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 @click.argument("data", type=click.Path())
-@click.option("-o", "--output", required=True, type=_FILE, help="The file to write.")
+@click.option("-o", "--output", required=True, type=FILE, help="The file to write.")
 @click.option("--edges", required=True, type=click.IntRange(min=0), help="The most edges to keep.")
 @click.option("--validation", type=click.Path(), help="Stop each refit when it gets worse on these rows.")
 @click.option("--weights", metavar="COLUMN", help="The column that says how many times each row counts.")
 @click.option("--threads", type=click.IntRange(min=1), help="By default, one for each core.")
-@training_options
+@missing_option
+@unknown_option("error", "missing")
 @table_options
 def command(
     file: Path,
@@ -42,17 +46,11 @@ def command(
     from pclang.fitting import read_weighted  # Keeps Numba out of `--help`.
     from pclang.fitting.pruning import mean_log_likelihood, prune
 
-    formats.format_of(output)
-    if any(same_file(source, output) for source in (str(file), data, validation)):
-        raise PclangError(f"{output} is also an input, and would be lost")
+    check_circuit_output(output, circuit=file, table=data, validation_table=validation)
     circuit = formats.load(file)
-    absent = [circuit.variables[position].name for position in named(missing, circuit.variables, "--missing")]
-    rows = read_weighted(data, circuit.variables, weights, absent, unknown, reading)
-    held_out = (
-        read_weighted(validation, circuit.variables, weights, absent, unknown, reading)
-        if validation
-        else None
-    )
+    absent = named(missing, circuit.variables, "--missing")
+    reader = (circuit.variables, weights, absent, unknown, reading)
+    rows, held_out = read_weighted(data, *reader), read_weighted(validation, *reader) if validation else None
     with progress("pruning") as advance:
         pruned = prune(
             circuit,

@@ -5,15 +5,15 @@ from pathlib import Path
 import click
 
 from pclang import formats
-from pclang.errors import CircuitError
-from pclang.formats.source import ModelSource, unpacked_name
+from pclang.cli._loading import valid_program
+from pclang.formats.source import ModelSource, is_pc_name
 from pclang.frontend.queries.answering import Queries
 from pclang.syntax.literals import spell_value
 
 _ANYWHERE = ("--set", "--max-edges")
 
 
-class _Query(click.Command):
+class _QueryCommand(click.Command):
     """Options stop at FILE, so that an expression may start with a minus sign. The model's need not."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -23,7 +23,7 @@ class _Query(click.Command):
         return super().parse_args(ctx, [args[position] for position in order])
 
 
-@click.command(cls=_Query, context_settings={"allow_interspersed_args": False})
+@click.command(cls=_QueryCommand, context_settings={"allow_interspersed_args": False})
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.argument("expression")
 def command(file: Path, expression: str) -> None:
@@ -31,13 +31,8 @@ def command(file: Path, expression: str) -> None:
 
     EXPRESSION is such as 'P(Rain = true | Temp < 10)' or 'sqrt(Var(Temp))', and may use FILE's own names.
     """
-    click.echo(spell_value(_queries(file).ask(expression)))
-
-
-def _queries(file: Path) -> Queries:
-    if unpacked_name(file).suffix.lower() != ".pc":
-        return Queries.over(formats.load(file))
-    program = formats.analyze(ModelSource.read(file).text, file)
-    if program.circuit is None:
-        raise CircuitError(program.diagnostics, program.source.text)
-    return Queries(program.evaluator)
+    if is_pc_name(file):
+        queries = Queries(valid_program(ModelSource.read(file).text, file).evaluator)
+    else:
+        queries = Queries.over(formats.load(file))
+    click.echo(spell_value(queries.ask(expression)))

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 import pclang
-from pclang.cli._batches import DATA, named, same_file
-from pclang.cli._table_options import table_options
+from pclang.cli._options import DATA, FILE, SEED, missing_option, named, refuse_to_replace, table_options
 from pclang.diagnostics import printable
 from pclang.tables import ReadOptions, read_rows
 
@@ -16,7 +15,7 @@ _SUFFIXES = (".html", ".htm", ".json")
 
 
 @click.command("report")
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.argument("data", type=DATA)
 @click.option(
     "-o",
@@ -42,10 +41,8 @@ _SUFFIXES = (".html", ".htm", ".json")
     show_default=True,
     help="A column drifts only if this share of the rows has shifted.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**64 - 1), metavar="SEED", default=0, show_default=True)
-@click.option(
-    "--missing", metavar="NAME", multiple=True, help="A variable whose column may be absent. Repeatable."
-)
+@click.option("--seed", type=SEED, metavar="SEED", default=0, show_default=True)
+@missing_option
 @table_options
 def command(
     file: Path,
@@ -64,11 +61,10 @@ def command(
     for output in pages:
         if output.suffix.lower() not in _SUFFIXES:
             raise click.BadParameter("it must end in .html or .json", param_hint="--output")
-        if any(same_file(source, output) for source in (file, data, reference)):
-            raise click.BadParameter(f"the report would replace {output}", param_hint="--output")
+        refuse_to_replace(output, circuit=file, table=data, reference=reference)
     model = pclang.compile(file)
     variables = model.circuit.variables
-    absent = [variables[position].name for position in named(missing, variables, "--missing")]
+    absent = named(missing, variables, "--missing")
     rows = read_rows(data, variables, absent, reading)
     baseline = read_rows(reference, variables, absent, reading) if reference else None
     report = Report(

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pclang.cli._batches import DATA, Job, batch_options, fill_file, load_model, run_jobs, write
-from pclang.tables import ReadOptions, Rows
+from pclang.cli._batches import BatchRun, Job, batch_options, write
+from pclang.cli._options import DATA, FILE, SEED
+from pclang.tables import Rows
 from pclang.tables.rows import is_meant_as_event
 
 if TYPE_CHECKING:
@@ -16,46 +17,31 @@ if TYPE_CHECKING:
 
 
 @click.command("sample")
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.option("-n", "--rows", "count", type=click.IntRange(min=0), metavar="N", help="How many rows to draw.")
 @click.option("--given", type=DATA, metavar="DATA", help="Draw the missing cells of each row of this table.")
 @click.option("--where", metavar="EVENT", help="Draw only rows in which this holds, such as 'Year > 2010'.")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**64 - 1), metavar="SEED", help="The same seed gives the same rows."
-)
+@click.option("--seed", type=SEED, metavar="SEED", help="The same seed gives the same rows.")
 @batch_options
 def command(
-    file: Path,
-    count: int | None,
-    given: str | None,
-    where: str | None,
-    seed: int | None,
-    output: Path | None,
-    missing: tuple[str, ...],
-    unknown: Any,
-    threads: int | None,
-    scheduler: str | None,
-    reading: ReadOptions,
+    file: Path, count: int | None, given: str | None, where: str | None, seed: int | None, run: BatchRun
 ) -> None:
     """Draw rows from a circuit, or the missing cells of given rows."""
     if (count is None) == (given is None):
         raise click.UsageError("pass either -n N, or --given DATA for one draw from each of its rows")
     if is_meant_as_event(given):
         raise click.UsageError(f"--given takes a file of rows; for an event, write -n N --where {given!r}")
-    model = load_model(file, threads, output)
+    model = run.load_model(file)
     seed = secrets.randbits(63) if seed is None else seed
     if given is None:
-        write(
-            run_jobs(model, _jobs(count or 0, len(model.circuit.variables), seed, where), scheduler),
-            output,
-            total=count,
-        )
+        jobs = _jobs(count or 0, len(model.circuit.variables), seed, where)
+        write(run.run_jobs(model, jobs), run.output, total=count)
         return
 
     def draw(model: "Model", rows: Rows, first_row: int) -> Any:
-        return model.sample(given=rows, where=where, seed=seed, first_row=first_row, unknown=unknown)
+        return model.sample(given=rows, where=where, seed=seed, first_row=first_row, unknown=run.unknown)
 
-    fill_file(draw, model, given, output, missing, reading, scheduler)
+    run.fill_file(draw, model, given)
 
 
 def _jobs(count: int, width: int, seed: int, where: str | None) -> Iterator[Job]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import click
 
-from pclang import formats
+from pclang.cli._loading import valid_program
 from pclang.cli._sources import Input, emit, find_inputs, report_failure, source_options
 from pclang.diagnostics import plural, printable, render
 from pclang.errors import CircuitError
@@ -60,9 +60,7 @@ def command(
 
 def _run(file: Input) -> Iterator[_Outcome]:
     try:
-        program = formats.analyze(file.read(), file.path)
-        if program.circuit is None:
-            raise CircuitError(program.diagnostics, program.source.text)
+        program = valid_program(file.read(), file.path)
     except CircuitError as error:
         yield _Outcome(_BROKEN, str(error))
         return

@@ -16,7 +16,14 @@ from pclang.circuit import Graph
 from pclang.errors import PclangError
 from pclang.files import StrPath
 from pclang.formats.imported import Imported
-from pclang.formats.source import COMPRESSORS, TABLE_ORDERS, ModelOptions, ModelSource, unpacked_name
+from pclang.formats.source import (
+    COMPRESSORS,
+    TABLE_ORDERS,
+    ModelOptions,
+    ModelSource,
+    is_pc_name,
+    unpacked_name,
+)
 from pclang.frontend.printing.transcripts import TranscribedOrigin, transcript
 from pclang.frontend.stories.root import Progress
 
@@ -56,7 +63,7 @@ def read(
 
 def _reader_for(source: ModelSource, path: StrPath) -> Callable[[ModelSource, ModelOptions], Imported] | None:
     """None for `.pc` text."""
-    if unpacked_name(path).suffix.lower() == ".pc":
+    if is_pc_name(path):
         return None
     from pclang.formats.detection import reader_for
 

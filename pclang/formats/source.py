@@ -36,6 +36,10 @@ def unpacked_name(path: StrPath) -> Path:
     return path.with_suffix("") if path.suffix.lower() in COMPRESSORS else path
 
 
+def is_pc_name(path: StrPath) -> bool:
+    return unpacked_name(path).suffix.lower() == ".pc"
+
+
 def quoted(word: object) -> str:
     """A piece of the file, short and on one line, for a message."""
     text = repr(str(word))[1:-1]

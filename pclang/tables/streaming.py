@@ -24,7 +24,7 @@ from pclang.tables.text_files import ParsingShortcut, TextFile
 BATCH_CELLS = 4_000_000
 
 
-class Batch(TableRows):
+class FileBatch(TableRows):
     """Hands filled cells back as they are, for `completed` to shape to suit the output."""
 
     __slots__ = ()
@@ -46,7 +46,7 @@ def stream_rows(
     keep: bool,
     is_edited: Callable[[Table], bool] = lambda _: False,
     results_per_row: int = 0,
-) -> Iterator[Batch]:
+) -> Iterator[FileBatch]:
     """At least one batch. With `keep`, each has every column of the file as it was written.
 
     `is_edited` says whether a batch will be written by editing its own bytes, which needs no text of numbers.
@@ -61,7 +61,7 @@ def stream_rows(
             file.wanted = {column for column in columns if column is not None}
             file.keeps_origin = keep
 
-        def batches() -> Iterator[Batch]:
+        def batches() -> Iterator[FileBatch]:
             decimal = options.decimal
             for table in file.batches():
                 table.day_first = options.day_first
@@ -78,7 +78,7 @@ def stream_rows(
                 if keep and decimal is None and table.separator == ";":
                     written = table.shown_decimal(range(len(table.columns)))
                 for part in table.parts(size):
-                    batch = Batch(part, variables, columns)
+                    batch = FileBatch(part, variables, columns)
                     batch.table.decimal = written
                     yield batch
 
