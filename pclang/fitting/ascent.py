@@ -23,7 +23,7 @@ def climb(
     rounds = iter(_ROUNDS)
     while True:
         objective.weigh_floors(point)
-        start = objective.point(point.values, point.statistics)
+        start = objective.with_moderate_df(objective.point(point.values, point.statistics))
         stage = _Round(objective, start, goes_on)
         options = {
             "maxiter": next(rounds, _ROUNDS[-1]),

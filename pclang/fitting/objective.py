@@ -15,7 +15,7 @@ from pclang.circuit import operations
 from pclang.circuit.arrays import Floats, Ints
 from pclang.circuit.families.host import quiet
 from pclang.errors import DataError
-from pclang.fitting.layout import Layout
+from pclang.fitting.layout import Layout, LeafBatch
 from pclang.fitting.scores import own_information, scores_of
 from pclang.fitting.statistics import Statistics, flows
 from pclang.fitting.steps import Steps
@@ -25,6 +25,10 @@ _PROBES = 8
 _FLOOR_MARGIN, _FLOOR_STIFFNESS = 0.01, 60.0  # Rows that pull a width down move it less than the margin.
 _WIDTH_STEP = 1e-7
 _LEAST_INFORMATION = 1e-9
+# The likelihood is almost flat in a `StudentT`'s `df` once that is large. So a step that followed the
+# information would leap to the end of its range, and the slope there is too slight to lead back.
+_LEAST_DF_INFORMATION = 1e-2  # In a row, about the logarithm of `df`.
+_LARGE_DF = 50.0
 
 
 class Coordinates:
@@ -152,6 +156,16 @@ class Objective:
         slopes += direct if derived is None else derived.to_unknowns(values, direct)
         return height
 
+    def with_moderate_df(self, point: Point) -> Point:
+        """Each large `df` that the rows pull down is brought back from afar, if that gives a higher point."""
+        layout, values = self.layout, point.values.copy()
+        for batch in filter(_fits_df, layout.batches):
+            unknowns = layout.direct_unknowns()[batch.table[0]]
+            unknowns = unknowns[unknowns >= 0]
+            values[unknowns[(values[unknowns] > 2 * _LARGE_DF) & (point.slopes[unknowns] < 0)]] = _LARGE_DF
+        other = None if np.array_equal(values, point.values) else self.at(values)
+        return other if other and other.height > point.height else point
+
     def weigh_floors(self, point: Point) -> None:
         """From now on, each floor pushes back in proportion to its leaf's rows at this point."""
         numbers = numbers_of(self.layout.ties.apply(self.layout.circuit, point.values))
@@ -199,6 +213,9 @@ class Objective:
             seconds[number] = (
                 scores.second + scores.weight * own_information(batch, batch.leaves(numbers))
             ) / 2
+            if _fits_df(batch):
+                least = _LEAST_DF_INFORMATION * scores.weight / numbers[batch.table[0]] ** 2
+                seconds[number][0, 0] = np.maximum(seconds[number][0, 0], least)
             roots[batch.table] = np.sqrt(np.einsum("iil->il", seconds[number]))
         for number, joint in enumerate(layout.joints):
             diagonal, weight = np.diag(joint.normal(numbers).precision), statistics.joints[number].weight
@@ -229,6 +246,10 @@ class Objective:
             scales[unknowns[:, alone]] = 0.0
         entries, rows, columns = map(np.concatenate, zip((scales, everyone, everyone), *parts, strict=True))
         return csr_array(coo_array((entries, (rows, columns)), shape=(len(values),) * 2))
+
+
+def _fits_df(batch: LeafBatch) -> bool:
+    return batch.family.name == "StudentT" and 0 in batch.fitted
 
 
 @quiet
