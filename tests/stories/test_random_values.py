@@ -359,6 +359,13 @@ def test_tiny_weights_reach_the_circuit():
     assert pclang.loads(story).log_mass == pytest.approx(-900)
 
 
+@pytest.mark.parametrize("log", [-744, -5000])
+def test_tiny_weights_of_an_unnormalized_sum_keep_their_digits(log):
+    text = f"var A: bool circuit c = unnormalized(exp({log}) * [A = true] + exp({log - 1}) * [A = false])"
+    assert queries(text).ask("P(A)") == pytest.approx(1 / (1 + math.exp(-1)))
+    assert pclang.loads(text).log_mass == pytest.approx(log + math.log1p(math.exp(-1)))
+
+
 def test_conveniences():
     ask = queries(DICE).ask
     assert ask("sum(i * a * b for i, (a, b) in enumerate(zip([1, 2, 3], range(4, 7))))") == 46

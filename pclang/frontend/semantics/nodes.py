@@ -28,6 +28,7 @@ from pclang.frontend.semantics.workspace import Workspace
 from pclang.syntax.tree import Syntax
 
 _NOTED_TERMS = 6
+_STEPS_PER_FACTOR = 100
 _HUGE = 1e290  # Any number of smaller weights has a total that is a float.
 
 
@@ -109,12 +110,26 @@ def complete(work: Workspace, terms: Terms, *, any_total: bool = False) -> Node:
         terms.weights = [max(-_HUGE, min(weight, _HUGE)) for weight in weights]
     elif table.params and not any_total and not terms.has_fault:
         terms.weights = table.shares(terms.weights)
+    elif any_total and not terms.has_fault and is_tiny(largest := max(weights)):
+        return _with_tiny_weights(work, terms, largest)
     if terms.has_fault:
         terms.nodes.append(stand_in(work, terms.place).number)
         terms.weights.append(1)
         terms.places.append(terms.place)
     work.edge_places += terms.places
     return work.record(work.builder.sum(terms.nodes, terms.weights), terms.place)
+
+
+def _with_tiny_weights(work: Workspace, terms: Terms, largest: Any) -> Node:
+    """An unnormalised sum's weights keep their ratios, and sums of one term above it supply their size."""
+    count = math.ceil(-largest.log / math.log(_HUGE))
+    work.spend(_STEPS_PER_FACTOR * count)
+    terms.weights = [calculate("/", weight, largest) for weight in terms.weights]
+    node = complete(work, terms, any_total=True)
+    for _ in range(count):
+        work.edge_places.append(terms.place)
+        node = work.record(work.builder.sum([node.number], [math.exp(largest.log / count)]), terms.place)
+    return node
 
 
 def weights_mistake(terms: Terms, weights: Sequence[float], any_total: bool = False) -> Mistake | None:
