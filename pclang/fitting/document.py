@@ -1,8 +1,8 @@
 """A user's file with its arrays, and the same with new numbers in its `param`s."""
 
-import hashlib
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
@@ -24,14 +24,13 @@ from pclang.frontend.constants import with_constants
 from pclang.frontend.interpreter.imports import locate
 from pclang.frontend.printing.asserts import with_asserts_of
 from pclang.frontend.printing.printer import dumps
-from pclang.frontend.printing.saving import without_unused_arrays
+from pclang.frontend.printing.saving import array_file_name, loading_text, suits_arrays, without_unused_arrays
 from pclang.frontend.semantics.params import present, replaced
 from pclang.frontend.semantics.values import Var
+from pclang.frontend.stored_nodes import to_arrays
 from pclang.syntax import parse, tree
 from pclang.syntax.literals import quote, spell_name, spell_value
 from pclang.syntax.tree import Syntax
-
-_DIGEST_DIGITS = 16
 
 WrittenParams = Mapping[str, tuple[tree.Expression, Any]]
 """For each `param` of a text, its expression and its value."""
@@ -140,7 +139,7 @@ def document_of(circuit: Graph) -> tuple[FittedFile, WrittenParams] | tuple[None
 
 def _written_params(program: frontend.Program) -> WrittenParams:
     return {
-        name: (definition.statement.value, definition.results[()])
+        name: (definition.statement.value, _with_spelled_keys(definition.results[()], program))
         for name, definition in program.definitions.items()
         if isinstance(definition.statement, tree.Param) and () in definition.results
     }
@@ -199,18 +198,26 @@ def with_params(
             edits += _edits(value, document.text, present(entries), _filled(entries, numbers))
     companions = dict(document.arrays)
     if arrays:
-        np.savez(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
-        digest = hashlib.sha256(b"".join(key.encode() + each.tobytes() for key, each in arrays.items()))
-        name = f"fitted.{digest.hexdigest()[:_DIGEST_DIGITS]}.npz"
-        companions[name] = buffer.getvalue()
+        name, content = _packed(arrays)
+        companions[name] = content
         for key, call in calls:
             edits += zip(call.arguments, [quote(name), quote(key)], strict=True)
     edited = replace(document.edited(edits), arrays=companions)
     return _without_unused(edited) if arrays else edited
 
 
+def _packed(arrays: dict[str, Any]) -> tuple[str, bytes]:
+    """The name and content of an `.npz` file."""
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return array_file_name("fitted", arrays), buffer.getvalue()
+
+
 def written_afresh(document: FittedFile, old: Graph, new: Graph) -> FittedFile:
     """The `new` circuit node by node, with the `assert`s. A person's `old` text stays as a comment."""
+    if document.arrays and suits_arrays(new):
+        name, content = _packed(to_arrays(new))
+        text = with_asserts_of(document.text, loading_text(new, name), document.path)
+        return _without_unused(replace(document, text=text, arrays={**document.arrays, name: content}))
     text = with_asserts_of(document.text, dumps(new), document.path)
     if len(document.text) <= HANDWRITTEN and not document.arrays and dumps(old) not in document.text:
         lines = document.text.removeprefix("\ufeff").splitlines()
@@ -271,12 +278,20 @@ def _edits(written: Syntax, text: str, old: Any, new: Any) -> list[tuple[Syntax,
 
 def _literal(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_spell_key(key)}: {_literal(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_literal(item)}" for key, item in value.items()) + "}"
     return f"[{', '.join(map(_literal, value))}]" if isinstance(value, tuple) else repr(value)
 
 
-def _spell_key(key: Any) -> str:
-    if isinstance(key, Var):
-        array, bracket, index = key.variable.name.partition("[")
-        return spell_name(array) + bracket + index
-    return spell_value(key)
+def _with_spelled_keys(value: Any, program: frontend.Program) -> Any:
+    """A `param`'s lists and maps, with each key as the text that writes it."""
+    if isinstance(value, dict):
+        return {_spell_key(key, program): _with_spelled_keys(item, program) for key, item in value.items()}
+    return tuple(_with_spelled_keys(item, program) for item in value) if isinstance(value, tuple) else value
+
+
+def _spell_key(key: Any, program: frontend.Program) -> str:
+    if not isinstance(key, Var):
+        return spell_value(key)
+    name = key.variable.name  # An array's element, unless this very name is declared in backticks.
+    declared = name if name in program.definitions else re.sub(r"(\[\d+\])+$", "", name)
+    return spell_name(declared) + name.removeprefix(declared)

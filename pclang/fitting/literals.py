@@ -3,6 +3,7 @@
 Each number that is written as a weight or as a leaf's parameter becomes an entry of a made-up `param`.
 """
 
+from bisect import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +14,7 @@ from pclang.circuit.arrays import Floats
 from pclang.circuit.evaluation import Evaluation
 from pclang.fitting.document import FittedFile, is_story
 from pclang.fitting.ties import roles_of
+from pclang.frontend.assembly import HANDWRITTEN
 from pclang.syntax import parse, tree
 from pclang.syntax.tree import Syntax
 
@@ -21,7 +23,8 @@ NAME = "numbers to fit"
 
 class Literals:
     def __init__(self, document: FittedFile) -> None:
-        self._document, module = document, parse(document.text, document.path)
+        self._document, self._repeats = _without_repeats(document)
+        document, module = self._document, parse(self._document.text, document.path)
         self.is_story = any(is_story(statement) for statement in module.statements)
         self._places = [
             place
@@ -52,7 +55,47 @@ class Literals:
         assert graph and graph.bindings
         table = graph.bindings.expressions
         changed = np.flatnonzero(numbers != table.values_of(table.params[NAME].entries)).tolist()
-        return self._document.edited([(self._places[at], repr(float(numbers[at]))) for at in changed])
+        edits = [(self._places[at], repr(float(numbers[at]))) for at in changed]
+        starts = sorted(place.start for place, _ in edits)
+        edits += [
+            (place, written)
+            for place, written in self._repeats
+            if bisect(starts, place.start) == bisect(starts, place.end)  # None of its numbers has changed.
+        ]
+        return self._document.edited(edits)
+
+
+def _without_repeats(document: FittedFile) -> tuple[FittedFile, list[tuple[Syntax, str]]]:
+    """With each list such as `[1/6] * 6` written out, so that its items are not tied.
+
+    Also the place of each in the new text, and how it was written.
+    """
+    text, edits, repeats, growth = document.text, list[tuple[Syntax, str]](), [], 0
+    for statement in parse(text, document.path).statements:
+        for node in tree.walk(statement):
+            is_inside_last = bool(edits) and node.start < edits[-1][0].end
+            if isinstance(node, tree.Multiplication) and not is_inside_last and (items := _items(node, text)):
+                edits.append((node, spelled := f"[{', '.join(items)}]"))
+                start = node.start + growth
+                repeats.append((Syntax(start, start + len(spelled)), text[node.start : node.end]))
+                growth += len(spelled) - (node.end - node.start)
+    return document.edited(edits), repeats
+
+
+def _items(node: Syntax, text: str) -> list[str] | None:
+    """The text of each item, if this is a list, or one that is repeated, of numbers or of such lists."""
+    match node:
+        case tree.Numbers():
+            return [text[place.start : place.end] for place in node.places(text)]
+        case tree.ListDisplay() if not any(isinstance(each, tree.Name) for each in tree.walk(node)):
+            return [
+                f"[{', '.join(inner)}]" if (inner := _items(item, text)) else text[item.start : item.end]
+                for item in node.items
+            ]
+        case tree.Multiplication(operators=["*"], operands=[repeated, tree.Constant(value=int(times))]):
+            if (items := _items(repeated, text)) and times * sum(map(len, items)) <= HANDWRITTEN:
+                return items * times
+    return None
 
 
 def _is_number(node: Syntax) -> bool:

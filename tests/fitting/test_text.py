@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import pclang
+from pclang import limits
 from pclang.cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -119,3 +120,36 @@ def test_learning_again_keeps_the_asserts(run):
     assert run("learn rows.csv -o weather.pc --method chow-liu --no-tune").exit_code == 0
     assert Path("weather.pc").read_text().count("\nassert ") == 5
     assert run("test weather.pc").exit_code == 1
+
+
+def test_the_items_of_a_repeated_list_are_not_tied():
+    text = """let unused = [0] * 4
+var A: range(3) ~ Categorical(p=[1/3] * 3)
+let table = [[0.5] * 2] * 3
+var B: bool ~ Categorical(p=table[A])
+circuit c
+"""
+    counts = np.array([[1, 3], [4, 4], [6, 2]])
+    fitted = pclang.fit(pclang.loads(text), np.argwhere(counts), weights=counts.ravel(), smoothing=0)
+    assert pclang.compile(fitted).posterior({}, ["A", "B"]) == pytest.approx(counts / 20)
+    assert fitted.document.text.startswith("let unused = [0] * 4\nvar A: range(3) ~ Categorical(p=[0.2")
+
+
+def test_a_worked_out_map_is_written_with_its_own_keys():
+    text = """var `A[0]`, `b[c`[1], X[1][1]: bool
+param p = {key: 0.5 for key in [`A[0]`, `b[c`[0], X[0][0]]}
+circuit c = prod(Bernoulli(key | p=p[key]) for key in p)"""
+    fitted = pclang.fit(pclang.loads(text), np.tri(4, 3), smoothing=0)
+    assert "{`A[0]`: 1.0, `b[c`[0]: 0.75, X[0][0]: 0.5}" in fitted.document.text
+
+
+def test_stored_nodes_with_an_assert_stay_stored(run, monkeypatch):
+    monkeypatch.setattr(limits, "NUMBERS_IN_TEXT", 3)
+    pclang.load("weather.pc").save("big.pc")
+    Path("big.pc").write_text(Path("big.pc").read_text() + "assert P(Rain) > 0  # It rains.\n")
+    assert run("fit big.pc weather.csv -o big.pc").exit_code == 0
+    (arrays,), text = Path().glob("*.npz"), Path("big.pc").read_text()
+    assert f'load_nodes("{arrays.name}"' in text
+    assert text.endswith("assert P(Rain) > 0  # It rains.\n")
+    stored, written = pclang.compile("big.pc"), pclang.compile(pclang.fit("weather.pc", "weather.csv"))
+    assert stored.log_prob("weather.csv") == pytest.approx(written.log_prob("weather.csv"))

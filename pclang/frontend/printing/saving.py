@@ -32,10 +32,10 @@ def save(circuit: Graph, path: files.StrPath, amend: Callable[[str], str] = str)
     is_stream = Path(path).exists() and not Path(path).is_file()
     target = Path(path).resolve()
     arrays, array_file = {}, target
-    if (text := transcript(circuit)) is None and not is_stream and _suits_arrays(circuit):
+    if (text := transcript(circuit)) is None and not is_stream and suits_arrays(circuit):
         arrays = to_arrays(circuit)
-        array_file = target.with_name(f"{target.stem}.{_digest(arrays)}.npz")
-        text = _loading_text(circuit, array_file.name)
+        array_file = target.with_name(array_file_name(target.stem, arrays))
+        text = loading_text(circuit, array_file.name)
     elif text is None:
         text = Printer(circuit).text()
     if len(text) > limits.FILE_SIZE or any(array.size > limits.ITEMS for array in arrays.values()):
@@ -48,7 +48,7 @@ def save(circuit: Graph, path: files.StrPath, amend: Callable[[str], str] = str)
         files.write_text(path, text)
 
 
-def _suits_arrays(circuit: Graph) -> bool:
+def suits_arrays(circuit: Graph) -> bool:
     """Only text can say how numbers follow from `param`s."""
     numbers = len(circuit.parameters) + np.diff(circuit.child_starts)[circuit.kinds == SUM].sum()
     return numbers > limits.NUMBERS_IN_TEXT and not (
@@ -56,7 +56,7 @@ def _suits_arrays(circuit: Graph) -> bool:
     )
 
 
-def _loading_text(circuit: Graph, array_file: str) -> str:
+def loading_text(circuit: Graph, array_file: str) -> str:
     declarations = Declarations(circuit.variables)
     page = Page(declarations.names)
     page.lines += [*map(wrap, declarations.statements), ""]
@@ -80,14 +80,14 @@ def without_unused_arrays(target: Path, written: list[Path]) -> Iterator[None]:
             _remove_if_unused(array_file, target)
 
 
-def _digest(arrays: dict[str, np.ndarray]) -> str:
+def array_file_name(stem: str, arrays: dict[str, np.ndarray]) -> str:
     import hashlib  # Slow to import, and `check` never needs it.
 
     digest = hashlib.sha256()
     for key, array in arrays.items():
         digest.update(f"{key} {array.dtype} {array.shape}".encode())
         digest.update(array.data)
-    return digest.hexdigest()[:_DIGEST_DIGITS]
+    return f"{stem}.{digest.hexdigest()[:_DIGEST_DIGITS]}.npz"
 
 
 def _array_files(target: Path) -> list[Path]:
