@@ -15,7 +15,7 @@ from pclang.distributed.partitions import ArrayPartition, block_ends, is_frame, 
 from pclang.distributed.shipping import Parcel, shipped
 from pclang.errors import DataError
 from pclang.files import StrPath
-from pclang.fitting.rows import Weighted, read_part, require_rows, width_floor
+from pclang.fitting.rows import PartSummary, Weighted, choose_weight_unit, read_part, width_floor
 from pclang.fitting.statistics import Statistics
 from pclang.fitting.steps import Steps
 from pclang.tables import ReadOptions
@@ -29,8 +29,8 @@ Reader = Callable[..., Part]
 class Spread:
     """Each of `parts` is a persisted task that gives `Weighted` rows, which Dask rebuilds if it is lost."""
 
-    def __init__(self, parts: Sequence[Any], starts: Ints) -> None:
-        self._parts, self._starts = parts, starts
+    def __init__(self, parts: Sequence[Any], starts: Ints, weight_unit: float = 1.0) -> None:
+        self._parts, self._starts, self.weight_unit = parts, starts, weight_unit
         self._parcels: dict[Steps, Any] = {}
 
     @property
@@ -154,11 +154,14 @@ def _read_block(read: "partial[Part]", block: Any, end: Any, weights: Any) -> Pa
 
 
 def _spread(reads: Sequence[Any]) -> Spread:
-    parts = dask.persist(*(read[0] for read in reads), *(dask.delayed(_sizes)(read) for read in reads))
-    kept, totals = zip(*dask.compute(*parts[len(reads) :]), strict=True)
-    require_rows(sum(kept), sum(totals))
-    return Spread([parts[number] for number in np.flatnonzero(kept)], starts_of([n for n in kept if n]))
+    persisted = dask.persist(*(read[0] for read in reads), *(dask.delayed(_summary)(read) for read in reads))
+    summaries = dask.compute(*persisted[len(reads) :])
+    heights, unit = [summary.kept_rows for summary in summaries], choose_weight_unit(summaries)
+    parts = [persisted[number] for number in np.flatnonzero(heights)]
+    if unit != 1:
+        parts = dask.persist(*(dask.delayed(Weighted.in_units_of)(part, unit) for part in parts))
+    return Spread(parts, starts_of([height for height in heights if height]), unit)
 
 
-def _sizes(part: Part) -> tuple[int, int]:
-    return part[0].height, part[1]
+def _summary(part: Part) -> PartSummary:
+    return PartSummary.of(*part)

@@ -144,7 +144,7 @@ class _Fitter:
         objective = Objective(
             self.steps,
             partial(self.training.statistics, self.steps),
-            self._smoothing(statistics),
+            self.settings.smoothing,
             self.floors,
         )
         top = climb(
@@ -174,16 +174,12 @@ class _Fitter:
         return values
 
     def _maximize_on_sketches(self, values: Floats, statistics: Statistics) -> Floats | None:
-        steps, smoothing = self._sketching_steps, self._smoothing(statistics)
+        steps, smoothing = self._sketching_steps, self.settings.smoothing
         objective = Objective(steps, partial(completed, steps, statistics), smoothing, self.floors)
         if leaves_stand_alone(self.layout):
             return step_each_leaf(objective, self._maximize(values, statistics), statistics, self.floors)
         start = objective.at(values)
         return None if start is None else maximize_roughly(objective, start)
-
-    def _smoothing(self, statistics: Statistics) -> float:
-        """Weights that average less than 1 are no counts, so only their ratios may matter."""
-        return self.settings.smoothing * min(1.0, statistics.weight / self.uncollapsed.height)
 
     def expect(
         self,
@@ -203,7 +199,7 @@ class _Fitter:
         return statistics
 
     def _maximize(self, values: Floats, statistics: Statistics) -> Floats:
-        return maximize(self.layout, values, statistics, self._smoothing(statistics), self.floors)
+        return maximize(self.layout, values, statistics, self.settings.smoothing, self.floors)
 
     def _epoch(self, values: Floats, running: Statistics, epoch: int) -> tuple[Floats, Statistics]:
         """Stepwise EM: each batch takes a shrinking share in the running statistics."""

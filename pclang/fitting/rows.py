@@ -14,6 +14,7 @@ from pclang.fitting.statistics import Statistics
 from pclang.fitting.steps import Steps
 
 _HEAVIEST = 2.0**60
+_NEGLIGIBLE_WEIGHT = 1e-6  # Of the mean weight. One such row must not take all smoothing away.
 _SAMPLED_ROWS = 4096
 
 
@@ -22,6 +23,9 @@ class Training(Protocol):
 
     @property
     def height(self) -> int: ...
+
+    @property
+    def weight_unit(self) -> float: ...
 
     def collapsed(self) -> "Training": ...
 
@@ -40,6 +44,8 @@ class Weighted(NamedTuple):
     cells: Floats
     weights: Floats
     place: Callable[[int], str] = "row {}".format
+    weight_unit: float = 1.0
+    """What the user's weights have been divided by."""
 
     @classmethod
     def of(cls, cells: Any) -> "Weighted":
@@ -51,6 +57,9 @@ class Weighted(NamedTuple):
 
     def take(self, rows: Ints) -> "Weighted":
         return Weighted(self.cells[rows], self.weights[rows], lambda row: self.place(int(rows[row])))
+
+    def in_units_of(self, unit: float) -> "Weighted":
+        return self._replace(weights=self.weights / unit, weight_unit=unit) if unit != 1 else self
 
     def distinct(self, column: int) -> Floats:
         cells = self.cells[:, column]
@@ -87,13 +96,31 @@ def read_weighted(
 ) -> Training:
     """`weights` has a number for each row, or names the table's column that has them."""
     rows, total = read_part(data, variables, weights, missing, unknown, options)
-    require_rows(rows.height, total)
-    return rows
+    return rows.in_units_of(choose_weight_unit([PartSummary.of(rows, total)]))
 
 
-def require_rows(kept: int, total: int) -> None:
-    if not kept:
-        raise DataError("every row has weight 0" if total else "there are no rows to fit to")
+class PartSummary(NamedTuple):
+    """Of the rows that `read_part` gives."""
+
+    kept_rows: int
+    all_rows: int
+    least_weight: float
+    total_weight: float
+
+    @classmethod
+    def of(cls, rows: Weighted, all_rows: int) -> "PartSummary":
+        return cls(
+            rows.height, all_rows, float(rows.weights.min(initial=math.inf)), float(rows.weights.sum())
+        )
+
+
+def choose_weight_unit(parts: Sequence[PartSummary]) -> float:
+    """The weight that counts as one row. Weights below 1 are no counts, so only their ratios may matter."""
+    kept_rows, all_rows, least_weights, total_weights = zip(*parts, strict=True)
+    if not any(kept_rows):
+        raise DataError("every row has weight 0" if any(all_rows) else "there are no rows to fit to")
+    mean_weight = math.fsum(total_weights) / sum(kept_rows)
+    return float(min(1.0, max(min(least_weights), _NEGLIGIBLE_WEIGHT * mean_weight)))
 
 
 def read_part(

@@ -35,7 +35,7 @@ def standard_errors(circuit: Graph, training: Training, threads: int | None = No
     """
     require_params(circuit)
     layout, unknowns = gradient_layout(circuit, pins_scale=True)
-    start, training = layout.ties.start, training.collapsed()
+    start, weight_unit, training = layout.ties.start, training.weight_unit, training.collapsed()
     steps, coordinates = Steps(layout, threads), Coordinates(layout, start)
     objective = Objective(steps, partial(training.statistics, steps), 0.0, None)
     if (centre := objective.at(start)) is None:
@@ -72,7 +72,7 @@ def standard_errors(circuit: Graph, training: Training, threads: int | None = No
         sizes <= _FLAT * centre.statistics.weight + min(3 * left, 1e-2 * centre.statistics.weight),
         (moves @ axes) ** 2,
     )
-    variances = along[:, ~is_flat] @ (1 / sizes[~is_flat])
+    variances = along[:, ~is_flat] @ (1 / sizes[~is_flat]) / weight_unit
     errors = np.where(along[:, is_flat].sum(axis=1) > 1e-4 * along.sum(axis=1), np.inf, np.sqrt(variances))
     return {
         name: np.reshape(

@@ -112,3 +112,29 @@ def test_leaves_that_share_nothing_each_reach_their_own_maximum_in_a_few_steps()
         shape, _, scale = stats.gamma.fit(rows[:, column], floc=0)
         start = fitted.parameter_starts[leaf]
         np.testing.assert_allclose(fitted.parameters[start : start + 2], [shape, 1 / scale], rtol=0.02)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e-150])
+def test_weights_that_are_shares_fit_as_their_counts_do(scale):
+    circuit = pclang.loads("var N: count param rate = 0.5 circuit c = Poisson(N | rate=rate)")
+    rows, counts = np.array([[0], [1]]), np.array([9999, 1])
+    fitted = pclang.fit(circuit, rows, weights=scale * counts)
+    assert params(fitted)["rate"] == pytest.approx(1e-4, rel=2e-3)
+    error = pclang.standard_errors(fitted, rows, weights=scale * counts)["rate"]
+    assert error == pytest.approx(np.sqrt(1e-4 / (scale * counts.sum())), rel=1e-2)
+
+
+def test_pruning_does_not_depend_on_the_weights_scale():
+    circuit = pclang.loads(
+        "var C[3]: bool circuit c = sum(prod(Bernoulli(c | p=p) for c in C) / 3 for p in [0.1, 0.5, 0.8])"
+    )
+    whole, light = (circuit.prune(CAUSES, 8, weights=np.full(600, weight)) for weight in (1, 1e-5))
+    assert light.parameters == pytest.approx(whole.parameters)
+
+
+@pytest.mark.parametrize("df", [1000, 1e9])
+def test_a_large_df_comes_back_to_heavy_tails(df):
+    rows = 5 + 2 * np.random.default_rng(0).standard_t(3, (300, 1))
+    text = f"var X: real param t = [{df}, 0, 1] circuit c = StudentT(X | df=t[0], loc=t[1], scale=t[2])"
+    found = params(pclang.fit(pclang.loads(text), rows))["t"]
+    assert found == pytest.approx(stats.t.fit(rows, 3, loc=5, scale=2), rel=1e-2)

@@ -82,3 +82,23 @@ def test_beside_a_leaf_with_no_formula_it_still_takes_one_step():
     fitted = run_em(pclang.loads(text), rows, FitSettings(iterations=1)).best.circuit
     table = fitted.parameters[:15].reshape(3, 5)
     np.testing.assert_allclose(table[:, 1:], np.c_[ROWS.mean(axis=0), np.cov(ROWS.T, bias=True)])
+
+
+def test_a_built_leaf_on_more_rows_than_one_chunk_and_in_batches():
+    builder = pclang.CircuitBuilder(dict.fromkeys("XYZ", "real"))
+    circuit = builder.circuit(builder.multivariate_normal("XYZ", mean=[0, 0, 0], cov=COV))
+    assert pclang.compile(circuit).log_prob(ROWS) == pytest.approx(
+        stats.multivariate_normal(cov=COV).logpdf(ROWS)
+    )
+    rows = np.random.default_rng(1).multivariate_normal([1, 2, 3], COV, 10_000)
+    best = stats.multivariate_normal(rows.mean(axis=0), np.cov(rows.T, bias=True)).logpdf(ROWS)
+    assert pclang.compile(pclang.fit(circuit, rows)).log_prob(ROWS) == pytest.approx(best)
+    batched = pclang.fit(circuit, rows, batch_size=2500, iterations=10)
+    assert pclang.compile(batched).log_prob(ROWS).mean() == pytest.approx(best.mean(), abs=0.01)
+
+
+def test_sketches_of_several_chunks_add_up():
+    rows = np.random.default_rng(1).gamma(3, 0.5, (10_000, 1))
+    circuit = pclang.loads("var X: real param g = [30, 1] circuit c = Gamma(X | shape=g[0], rate=g[1])")
+    shape, _, scale = stats.gamma.fit(rows, floc=0)
+    assert params(pclang.fit(circuit, rows, iterations=2))["g"] == pytest.approx([shape, 1 / scale], rel=0.01)

@@ -188,7 +188,7 @@ def test_a_collapse_is_kept_finite_and_smoothing_stops_it_at_the_resolution(leaf
 
 def test_statistics_add_up_over_parts_and_threads_change_no_digit():
     circuit = every_family_circuit()
-    cells, weights, _ = Weighted.of(pclang.compile(circuit).sample(20_000, seed=0))
+    cells, weights, *_ = Weighted.of(pclang.compile(circuit).sample(20_000, seed=0))
     layout = pickle.loads(pickle.dumps(Layout.untied(circuit)))
     expect = Expectation(layout, circuit)
     whole, threaded = expect(cells, weights), Expectation(layout, circuit, threads=3)(cells, weights)
