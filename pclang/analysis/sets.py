@@ -24,6 +24,8 @@ def single(member: Members) -> Members:
 
 
 class SetTable:
+    """Holds sets of the variables 0 to `universe - 1`, and remembers the operations on them."""
+
     def __init__(self, universe: int) -> None:
         self._universe = universe
         self._spans = [_BLOCK]

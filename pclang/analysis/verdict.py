@@ -12,6 +12,8 @@ NAMED = 8
 
 
 class Fault(Protocol):
+    """The witness that a pass gives when a property fails. It knows nodes, and nothing of any text."""
+
     @property
     def rule(self) -> str: ...
 

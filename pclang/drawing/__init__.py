@@ -28,17 +28,17 @@ def to_dot(
     With no `depth` a large circuit is summarised, from its first fault if that would be out of sight.
     """
     top = circuit.root if node is None else find_node(circuit, node)
-    troubled = _at_or_above(circuit, faulty_nodes(faults))
+    above_faults = _at_or_above(circuit, faulty_nodes(faults))
     if depth is not None:
         view = to_depth(circuit, top, depth)
     else:
-        marked = troubled | {int(circuit.children[edge]) for edge in faulty_edges(circuit, faults)}
+        marked = above_faults | {int(circuit.children[edge]) for edge in faulty_edges(circuit, faults)}
         view = summary(circuit, top, marked)
         if not faults and (folded := repeated_terms(circuit, view)):
             view = summary(circuit, top, marked, folded)
         if faults and node is None and not view.edges.get(faults[0].node):
             view = summary(circuit, faults[0].node, marked)
-    return Picture(circuit, view, faults, troubled).dot()
+    return Picture(circuit, view, faults, above_faults).dot()
 
 
 def to_svg(

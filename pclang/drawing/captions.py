@@ -9,7 +9,7 @@ from pclang.circuit import LEAF, SUM, Graph
 from pclang.drawing.labels import shorten
 from pclang.drawing.view import View
 
-GIVEN_NAME = re.compile(r"(sum|product|leaf)\d+")
+_AUTOMATIC_NAME = re.compile(r"(sum|product|leaf)\d+")
 """What `save` calls a node that has no name."""
 _MOST_WORK = 20_000_000  # Edges times captions. Each caption draws a sample from the whole circuit.
 _LISTED = 3
@@ -19,7 +19,7 @@ _ALIKE = ["like the others"]
 def node_captions(circuit: Graph, view: View) -> dict[int, list[str]]:
     """A sum's terms are told apart by their rows, and a product's factors by their variables."""
     names = circuit.origin.names if circuit.origin else None
-    if names is not None and not any(map(GIVEN_NAME.fullmatch, names.values())):
+    if names is not None and not any(map(_AUTOMATIC_NAME.fullmatch, names.values())):
         return {}
     scopes, captions, work = Scopes(circuit), {}, 0
     choices = {view.top: _choices_above(circuit, view.top)}
@@ -38,12 +38,12 @@ def node_captions(circuit: Graph, view: View) -> dict[int, list[str]]:
     return {
         node: lines
         for node, lines in captions.items()
-        if GIVEN_NAME.fullmatch((names or {}).get(node, "sum0"))
+        if _AUTOMATIC_NAME.fullmatch((names or {}).get(node, "sum0"))
     }
 
 
 def repeated_terms(circuit: Graph, view: View) -> list[int]:
-    """Where the top sum mixes several runs of a learner, all its terms but one run, which stands for them."""
+    """The terms to fold where the top sum mixes several runs of a learner: all but one of those runs."""
     terms = circuit.children[view.edges[view.top]].tolist()
     captions = node_captions(circuit, View(view.top, {view.top: view.edges[view.top]}))
     alike = [term for term in terms if captions.get(term) == _ALIKE]

@@ -13,7 +13,7 @@ from pclang.drawing.labels import shorten
 from pclang.runtime.engine import Engine
 
 SAMPLE_ROWS = 1000
-_PLAIN = 0.2  # Far above what two such samples differ by through chance.
+_LEAST_STRENGTH = 0.2  # Far above what two such samples differ by through chance.
 
 
 class Contrast(NamedTuple):
@@ -37,7 +37,9 @@ def contrasts(
 ) -> list[Contrast]:
     """The `most` columns in which `rows` differ plainly from `others`, the plainest first."""
     found = [_contrast(rows[:, column], others[:, column], variables[column]) for column in columns]
-    return sorted((each for each in found if each.strength >= _PLAIN), key=lambda each: -each.strength)[:most]
+    return sorted(
+        (each for each in found if each.strength >= _LEAST_STRENGTH), key=lambda each: -each.strength
+    )[:most]
 
 
 def is_ordered(domain: Domain) -> bool:
@@ -45,7 +47,7 @@ def is_ordered(domain: Domain) -> bool:
 
 
 def spell_cell(cell: float, domain: Domain, digits: int = 3) -> str:
-    """A value for people."""
+    """The cell's value, short enough for a caption."""
     if domain.clock and domain.min <= cell <= domain.max:
         return clocks.spell(domain.clock, round(cell))
     if domain.kind in ("bool", "labels"):

@@ -49,9 +49,9 @@ def faulty_edges(circuit: Graph, faults: Sequence[Fault]) -> set[int]:
 
 
 class Picture:
-    def __init__(self, circuit: Graph, view: View, faults: Sequence[Fault], troubled: set[int]) -> None:
+    def __init__(self, circuit: Graph, view: View, faults: Sequence[Fault], above_faults: set[int]) -> None:
         """`troubled` are the nodes at or above a fault."""
-        self.circuit, self.view, self.faults, self.troubled = circuit, view, faults, troubled
+        self.circuit, self.view, self.faults, self.above_faults = circuit, view, faults, above_faults
         self.red_nodes, self.red_edges = faulty_nodes(faults), faulty_edges(circuit, faults)
         self.names = {circuit.root: circuit.name, **(circuit.origin.names if circuit.origin else {})}
         self.scopes, self.is_leaf = Scopes(circuit), is_written_leaf(circuit)
@@ -83,7 +83,7 @@ class Picture:
         else:
             heading = f"{font(_SIGNS[kind] + ' ')}{font(name or f'#{node}', style='i')}"
             shape = _box([heading], [plural(self.scopes.size(node), "variable")], "rounded,filled,dashed")
-        hides_fault = node in self.troubled and not self.view.edges[node]
+        hides_fault = node in self.above_faults and not self.view.edges[node]
         outline = f', color="{_RED}", penwidth=2.2' if node in self.red_nodes or hides_fault else ""
         return f'n{node} [{shape}, fillcolor="{_PINK if node in self.red_nodes else _FILLS[kind]}"{outline}]'
 

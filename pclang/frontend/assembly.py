@@ -36,27 +36,35 @@ class TextOrigin(Origin):
 
 
 class Assembly:
-    """After `run`, `graph` is the root's node as it is written, and `circuit` is the whole model."""
+    """Checks an evaluated file, and makes its circuit.
+
+    After `run`, `graph` is the root's node as it is written, and `circuit` is the whole model, with its draws
+    and conditions. `built` has the builder's number for each node of `graph`.
+    """
 
     def __init__(
-        self, work: Workspace, plan: Outline, constants: Mapping[str, Any] | None, progress: Progress | None
+        self,
+        work: Workspace,
+        outline: Outline,
+        constants: Mapping[str, Any] | None,
+        progress: Progress | None,
     ) -> None:
-        self._work, self._plan, self._constants, self._progress = work, plan, constants, progress
+        self._work, self._outline, self._constants, self._progress = work, outline, constants, progress
         self.graph: Graph | None = None
         self.circuit: Graph | None = None
         self.built: Ints = np.zeros(0, dtype=np.int64)
 
     def run(self, require: Iterable[str], has_errors: bool) -> None:
         """The properties in `require` are checked as if the file claimed them."""
-        work, plan, root = self._work, self._plan, self._plan.root
-        node = plan.node.results.get(()) if plan.node else None
+        work, outline, root = self._work, self._outline, self._outline.root
+        node = outline.node.results.get(()) if outline.node else None
         if isinstance(node, Node):
             self.built = work.builder.reachable(node.number)
         self._check_unreached()
         columns = self._columns()
         if root is None or node is FAULT:
             return
-        record_decisions(work, plan.definitions)
+        record_decisions(work, outline.definitions)
         claims: dict[str, tuple[str, Syntax]]
         claims = {name: (f"the configuration requires `{name}`", root.name) for name in require}
         claims |= {claim.name: (f"`{claim.name}` is claimed here", claim) for claim in root.claims}
@@ -64,7 +72,7 @@ class Assembly:
         self._check_node(
             root, {var: place for var, place in columns.items() if not var.draw}, {} if is_story else claims
         )
-        if not columns and not plan.node and not (has_errors or work.reporter.diagnostics):
+        if not columns and not outline.node and not (has_errors or work.reporter.diagnostics):
             help = "declare one, as in `var Rain: bool ~ Bernoulli(p=0.2)`; a hidden draw has no column"
             work.report(Mistake("incomplete-scope", "this circuit has no variable", root.name, help=help))
         if not is_story:
@@ -72,7 +80,7 @@ class Assembly:
             return
         is_sound = not (has_errors or work.reporter.diagnostics)
         try:
-            if is_sound or not plan.node:
+            if is_sound or not outline.node:
                 story_root.report_failures(work.story)
             if is_sound and not work.reporter.diagnostics:
                 self.circuit = self._compile(root, list(columns))
@@ -86,7 +94,7 @@ class Assembly:
         work = self._work
         places: dict[Var, Syntax] = {}
         first: dict[str, Syntax] = {}
-        for definition in self._plan.definitions:
+        for definition in self._outline.definitions:
             value = definition.results.get(()) if definition.kind == "var" else ()
             for var in flattened(value) if isinstance(value, tuple | Var) else []:
                 places[var] = definition.name
@@ -116,6 +124,7 @@ class Assembly:
         return replace(graph, leaf_variables=over, origin=self._origin(nodes, root))
 
     def _origin(self, built: Ints, root: tree.Root) -> Origin:
+        """The line and the name of each of these nodes, and the text too if `fit` will need it."""
         work, source = self._work, self._work.reporter.source
         places, counts = work.place_runs()
         starts = np.fromiter(map(attrgetter("start"), places), np.int64, len(places))
@@ -136,7 +145,7 @@ class Assembly:
     ) -> None:
         work = self._work
         if not len(self.built):
-            if not self._plan.node:
+            if not self._outline.node:
                 report_absent(work, [(var.variable.name, place) for var, place in columns.items()], root)
             return
         self._check_undrawn()
@@ -152,6 +161,7 @@ class Assembly:
         )
 
     def _check_undrawn(self) -> None:
+        """A variable that is drawn with `~` cannot also have a leaf under the root's node."""
         work = self._work
         if not work.has_draws:
             return
@@ -190,8 +200,8 @@ class Assembly:
         return circuit
 
     def _compile(self, root: tree.Root, columns: Sequence[Var]) -> Graph:
-        work, conditions = self._work, self._plan.conditions
-        if work.is_unnormalized and self._plan.node:
+        work, conditions = self._work, self._outline.conditions
+        if work.is_unnormalized and self._outline.node:
             message = "draws and conditions cannot be added to an `unnormalized` node"
             raise Mistake("not-tractable", message, help="put the node in a file of its own, and import that")
         events = conditions.results[()] if conditions else []

@@ -59,13 +59,8 @@ def set_constants(names: Names, constants: Mapping[str, Any], work: Workspace) -
                 f"{path} has no constant `{name}`" + (f"; did you mean `{guess}`?" if guess else "")
             )
         if definition.kind != "let" or definition.parameters or definition.is_draw:
-            what = (
-                "draw"
-                if definition.is_draw
-                else "function"
-                if definition.parameters
-                else f"`{definition.kind}`"
-            )
+            what = "function" if definition.parameters else f"`{definition.kind}`"
+            what = "draw" if definition.is_draw else what
             raise PclangError(f"only a constant `let` can be set, but `{name}` in {path} is a {what}")
         originals.append(replace(definition, results={}, results_by_mode={}))
         originals[-1].code = definition.code

@@ -35,12 +35,15 @@ def suggest(mistake: Mistake, meant: str) -> Mistake:
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
+    """As `nearest`, but regardless of letter case, and quick however many choices there are."""
     folded = {choice.casefold(): choice for choice in islice(choices, _GUESSED_AMONG) if len(choice) < 100}
     found = nearest(word[:100].casefold(), folded)
     return None if found is None else folded[found]
 
 
 class Reporter:
+    """Collects the diagnostics of one file, and knows its text and that of the files that it imports."""
+
     def __init__(self, source: Source, reported: int = 0) -> None:
         self._room = limits.DIAGNOSTICS - reported
         self.source = source
@@ -49,7 +52,7 @@ class Reporter:
         self._sources = {source.base: source}
 
     def fresh(self) -> "Reporter":
-        """One for the same texts, which has reported nothing."""
+        """A reporter for the same texts, which has reported nothing yet."""
         reporter = Reporter(self.source)
         reporter._sources = self._sources
         return reporter

@@ -20,7 +20,7 @@ from pclang.frontend.interpreter.definitions import Definition
 from pclang.frontend.interpreter.evaluator import Evaluator
 from pclang.frontend.interpreter.imports import ImportedFile, locate
 from pclang.frontend.interpreter.machine import Machine, Unanswerable
-from pclang.frontend.interpreter.statements import Outline, outline
+from pclang.frontend.interpreter.statements import Outline, make_outline
 from pclang.frontend.mistakes import Postponed, Reporter
 from pclang.frontend.semantics.declarations import flattened
 from pclang.frontend.semantics.values import Node, Var
@@ -40,6 +40,8 @@ ModelReader = Callable[[Path], Graph | str]
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """A file after it has been analysed. The linter and the editor also read those that have errors."""
+
     module: tree.Module
     diagnostics: list[Diagnostic]
     """The errors, in the order of the text. Those in imported files come first."""
@@ -91,6 +93,8 @@ class Program:
 
 
 class WrittenNodes(NamedTuple):
+    """Nodes that the text spells out. `numbers` has the builder's number for each node of `graph`."""
+
     graph: Graph
     numbers: Ints
     work: Workspace
@@ -168,21 +172,23 @@ class _Project:
         work.allow_for(len(text))
         story = Story(work)
         self._open += [path] if path else []
-        plan = outline(module, work, lambda importer, statement: self._import(work, importer, statement))
+        outline = make_outline(
+            module, work, lambda importer, statement: self._import(work, importer, statement)
+        )
         self._open[len(self._open) - bool(path) :] = []
-        originals = set_constants(plan.names, constants or {}, work)
-        story.find_base = _Base(work, plan.node)
-        _evaluate_all(work, plan)
+        originals = set_constants(outline.names, constants or {}, work)
+        story.find_root_node = _RootNodeFinder(work, outline.node)
+        _evaluate_all(work, outline)
         for original in originals:
             check_constant(original, work)
-        assembly = Assembly(work, plan, constants, self._progress)
+        assembly = Assembly(work, outline, constants, self._progress)
         if not work.is_exhausted:
-            assembly.run(require, bool(module.diagnostics) or plan.names.is_incomplete)
+            assembly.run(require, bool(module.diagnostics) or outline.names.is_incomplete)
         diagnostics = module.diagnostics + work.reporter.diagnostics
         diagnostics.sort(key=lambda each: (each.source is None, each.path, each.span or ()))
         circuit = None if diagnostics else assembly.circuit
         return Program(
-            module, diagnostics, circuit, assembly.graph, Evaluator(plan.names, work), assembly.built
+            module, diagnostics, circuit, assembly.graph, Evaluator(outline.names, work), assembly.built
         )
 
     def _import(self, work: Workspace, importer: Path | None, statement: tree.Import) -> ImportedFile | None:
@@ -227,8 +233,8 @@ class _Project:
         )
 
 
-class _Base:
-    """Gives the root's node, for the supports of its variables. It is evaluated when first asked for."""
+class _RootNodeFinder:
+    """A story's `find_root_node`. The node is evaluated when a draw first reads one of its variables."""
 
     def __init__(self, work: Workspace, definition: Definition | None) -> None:
         self._work, self._definition = work, definition
@@ -251,15 +257,15 @@ class _Base:
         return self._number
 
 
-def _evaluate_all(work: Workspace, plan: Outline) -> None:
+def _evaluate_all(work: Workspace, outline: Outline) -> None:
     """The variables first, so that they are numbered in written order."""
     work.has_draws = any(
-        definition.is_draw or definition.kind == "conditions" for definition in plan.definitions
+        definition.is_draw or definition.kind == "conditions" for definition in outline.definitions
     )
-    for definition in plan.definitions:
+    for definition in outline.definitions:
         if definition.kind == "var":
             _evaluate(work, definition)
-    for definition in plan.definitions:
+    for definition in outline.definitions:
         if definition.kind == "var":
             array = definition.results.get(())
         elif definition.kind == "draw":
@@ -279,9 +285,8 @@ def _evaluate(work: Workspace, definition: Definition, arguments: tuple[int, ...
     except Postponed:
         pass
     except Unanswerable as query:
-        if (
-            definition.kind != "let" or definition.is_draw
-        ):  # A `let` with a query waits for an `assert` to use it.
+        # A `let` with a query waits for an `assert` to use it.
+        if definition.kind != "let" or definition.is_draw:
             message = "a query asks about the finished circuit, so it cannot help to define it"
             work.report(Mistake("type-error", message, query.place, help="queries belong in an `assert`"))
     finally:

@@ -13,20 +13,20 @@ import numpy as np
 from pclang.circuit import PRODUCT, Builder, Graph
 from pclang.circuit.arrays import Ints, owners, reachable, select_segments
 from pclang.circuit.expressions import NO_EXPRESSION
-from pclang.knowledge.batches import Batches, Region
+from pclang.knowledge.batches import NodeBatches, NodeRegion
 from pclang.knowledge.elimination import Elimination
 from pclang.knowledge.factors import Attachment, FactorGraph, columns_of
 from pclang.knowledge.nodes import UNIT
 from pclang.knowledge.pieces import NODE, PIECE, LeafCutter, Partition
-from pclang.knowledge.potentials import Algebra, Potential, scalar, stacked
-from pclang.knowledge.regions import Regions
+from pclang.knowledge.potentials import Potential, TableAlgebra, scalar, stacked
+from pclang.knowledge.regions import RegionPlan
 from pclang.knowledge.rows import narrowed
 
 _FEW_CASES = 32
 """Columns with no more joint pieces than this are carried whole to the root."""
 
 
-def as_table(attachment: Attachment, algebra: Algebra) -> Potential:
+def as_table(attachment: Attachment, algebra: TableAlgebra) -> Potential:
     """For an attachment that has no cut column."""
     nodes = algebra.nodes.existing(attachment.nodes)
     logs = np.zeros(len(attachment.nodes))
@@ -35,15 +35,18 @@ def as_table(attachment: Attachment, algebra: Algebra) -> Potential:
     )
 
 
-class Opener:
-    """A column whose partition has the choice PIECE is left with one piece, and is in no region."""
+class AttachmentOpener:
+    """Turns the attachments whose columns are cut into tables over those columns' pieces.
+
+    A column whose partition has the choice PIECE is left with one piece, and is in no region.
+    """
 
     def __init__(
         self,
         graph: FactorGraph,
         attachments: Sequence[Attachment],
         partitions: Mapping[int, Partition],
-        algebra: Algebra,
+        algebra: TableAlgebra,
         sizes: Mapping[int, int],
     ) -> None:
         self._partitions, self._algebra, self._sizes = partitions, algebra, sizes
@@ -61,7 +64,7 @@ class Opener:
 
         self._parts: list[tuple[Attachment, dict[int, int]]] = []
         """The attachments' independent parts, each with a bit for the choice of each column's piece."""
-        self._regions: dict[int, Region] = {}
+        self._regions: dict[int, NodeRegion] = {}
         self._above: list[int] = []
         self._uncut: list[int] = []
         for attachment in attachments:
@@ -95,7 +98,7 @@ class Opener:
         for column in columns:
             choice = self._partitions[column].choice
             bit = 0 if choice == PIECE else bits.setdefault(choice, 1 << len(bits))
-            self._regions[column] = Region(len(self._parts), bit)
+            self._regions[column] = NodeRegion(len(self._parts), bit)
         self._parts.append((part, bits))
 
     def open(
@@ -110,7 +113,7 @@ class Opener:
         if self._uncut:
             tables.append(scalar(0.0, uncut))
         above = self._originals.searchsorted(self._above).tolist()
-        batches = Batches(self.circuit, self._regions, above, keeps_uncut=uncut is not None)
+        batches = NodeBatches(self.circuit, self._regions, above, keeps_uncut=uncut is not None)
         self._is_cut, keys = batches.is_cut, batches.by_part()
         held = {*asked, *(choice for part, _ in self._parts for choice in part.parents)}
         unopened = {partition.choice for partition in self._partitions.values()}
@@ -118,7 +121,7 @@ class Opener:
             unopened.difference_update(bits)
             plan = None
             if len(bits) > 2 and math.prod(map(self._sizes.__getitem__, bits)) > _FEW_CASES:
-                plan = Regions(tables, bits, held | unopened)
+                plan = RegionPlan(tables, bits, held | unopened)
                 tables[:] = [table for table in tables if table not in plan.needs]
             for members, factors, masks in map(batches.take, keys[number]):
                 table = self._sums(members) if factors is None else self._products(factors, masks, plan)
@@ -142,7 +145,9 @@ class Opener:
                 table.expressions = expressions[terms]
         return table
 
-    def _products(self, children: Ints, regions: tuple[int, ...], plan: Regions | None) -> Potential | None:
+    def _products(
+        self, children: Ints, regions: tuple[int, ...], plan: RegionPlan | None
+    ) -> Potential | None:
         """`children` has a line for each region, and those of no column come first."""
         plain = regions.count(0)
         table = self._plain_products(children[:plain]) if plain else None

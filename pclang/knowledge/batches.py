@@ -13,7 +13,7 @@ from pclang.circuit.stretches import built_alike, stretches
 _UNCUT = -1
 
 
-class Region(NamedTuple):
+class NodeRegion(NamedTuple):
     part: int
     """Which of the independent parts of the circuit it is in."""
     mask: int
@@ -28,11 +28,11 @@ class NodeBatch(NamedTuple):
     """Rising."""
 
 
-class Batches:
+class NodeBatches:
     """`regions` has one for each cut column. The nodes `above` the parts are left out."""
 
     def __init__(
-        self, circuit: Graph, regions: Mapping[int, Region], above: Collection[int], keeps_uncut: bool
+        self, circuit: Graph, regions: Mapping[int, NodeRegion], above: Collection[int], keeps_uncut: bool
     ) -> None:
         self._circuit, self._keeps_uncut = circuit, keeps_uncut
         self._regions = list(dict.fromkeys(regions.values()))
@@ -84,7 +84,7 @@ class Batches:
             masks = [0 if label == _UNCUT else self._regions[label].mask for label in labels]
             places = [at for at, label in enumerate(labels) if self._keeps_uncut or label != _UNCUT]
             places.sort(key=masks.__getitem__)
-            region = Region(self._regions[max(labels)].part, sum(masks))
+            region = NodeRegion(self._regions[max(labels)].part, sum(masks))
             if self._numbers.setdefault(region, len(self._regions)) == len(self._regions):
                 self._regions.append(region)
             self._shapes[labels] = self._numbers[region], tuple(map(masks.__getitem__, places)), places

@@ -12,19 +12,19 @@ from pclang.circuit.arrays import Floats, Ints
 from pclang.circuit.normalization import normalized
 from pclang.diagnostics import first_of
 from pclang.knowledge import joint_normals, pieces
-from pclang.knowledge.attachments import Opener, as_table
+from pclang.knowledge.attachments import AttachmentOpener, as_table
 from pclang.knowledge.elimination import Elimination, Progress
 from pclang.knowledge.emission import CircuitNodes
 from pclang.knowledge.errors import Impossible, TooWide, edge_limit
 from pclang.knowledge.factors import Attachment, FactorGraph, Given
 from pclang.knowledge.nodes import UNIT, ExampleNodes, MomentNodes, Nodes
 from pclang.knowledge.pieces import NO_PIECE, NODE, PIECE, UNCUT, Partition
-from pclang.knowledge.potentials import Algebra, Overgrown, Potential
+from pclang.knowledge.potentials import OverLimit, Potential, TableAlgebra
 from pclang.knowledge.rows import narrowed
 from pclang.knowledge.selection import Selection
 
-_NOTHING = Given()
-_NAMED = 8
+_NO_CONDITIONS = Given()
+_MOST_NAMED = 8
 
 
 class Compiled(NamedTuple):
@@ -55,7 +55,7 @@ class Compiled(NamedTuple):
 
 def compile_circuit(
     graph: FactorGraph,
-    given: Given = _NOTHING,
+    given: Given = _NO_CONDITIONS,
     *,
     hidden: Collection[int] = (),
     progress: Progress | None = None,
@@ -65,25 +65,29 @@ def compile_circuit(
     graph = joint_normals.for_circuit(graph, given, hidden)
     columns = [column for column in (*graph.shown, *graph.attached()) if column not in hidden]
     nodes = CircuitNodes(graph.builder, hidden)
-    run = _Run(graph, given, (), nodes, progress)
-    table, log_mass = run.answer(columns, hidden)
+    question = _Question(graph, given, (), nodes, progress)
+    table, log_mass = question.answer(columns, hidden)
     root = nodes.finish(UNIT if table.factors is None else int(table.factors[0, 0]))
-    return Compiled(root, log_mass, run.selection.is_determined_by(columns), run.algebra.repeats_terms)
+    return Compiled(
+        root, log_mass, question.selection.is_determined_by(columns), question.algebra.repeats_terms
+    )
 
 
-def distribution(graph: FactorGraph, choices: Sequence[int], given: Given = _NOTHING) -> tuple[Ints, Floats]:
+def distribution(
+    graph: FactorGraph, choices: Sequence[int], given: Given = _NO_CONDITIONS
+) -> tuple[Ints, Floats]:
     """The joint states that `choices` can have, a row for each, and log P(row | given)."""
     graph, _ = joint_normals.for_question(graph, given, {})
-    run = _Run(graph, given, choices, Nodes())
-    table, _ = run.answer()
-    return run.rows_of(table), table.logs
+    question = _Question(graph, given, choices, Nodes())
+    table, _ = question.answer()
+    return question.rows_of(table), table.logs
 
 
 def moments(
     graph: FactorGraph,
     coefficients: Mapping[int, float],
     choices: Sequence[int] = (),
-    given: Given = _NOTHING,
+    given: Given = _NO_CONDITIONS,
 ) -> tuple[Ints, Floats, Floats, Floats]:
     """As `distribution`, and then the mean and variance, given each row, of a weighted sum of columns.
 
@@ -92,25 +96,27 @@ def moments(
     graph, terms = joint_normals.for_question(graph, given, coefficients)
     also_asked = {graph.builder.leaf_variables[leaf]: 0.0 for leaf in terms}
     nodes = MomentNodes({**also_asked, **coefficients}, terms)
-    run = _Run(graph, given, choices, nodes)
-    table, _ = run.answer(coefficients, coefficients)
+    question = _Question(graph, given, choices, nodes)
+    table, _ = question.answer(coefficients, coefficients)
     assert table.factors is not None
-    return run.rows_of(table), table.logs, *nodes.moments_of(table.factors[0])
+    return question.rows_of(table), table.logs, *nodes.moments_of(table.factors[0])
 
 
-def example(graph: FactorGraph, choices: Sequence[int], given: Given = _NOTHING) -> list[int] | None:
+def example(graph: FactorGraph, choices: Sequence[int], given: Given = _NO_CONDITIONS) -> list[int] | None:
     """States that `choices` can have together with `given`. None if that is impossible."""
     graph, _ = joint_normals.for_question(graph, given, {})
     nodes = ExampleNodes()
     try:
-        table, _ = _Run(graph, given, (), nodes).answer(recorded=choices)
+        table, _ = _Question(graph, given, (), nodes).answer(recorded=choices)
     except Impossible:
         return None
     states = {} if table.factors is None else nodes.states_in(int(table.factors[0, 0]))
     return [states[choice] for choice in choices]
 
 
-class _Run:
+class _Question:
+    """The joint distribution of the `asked` choices, given the conditions. `nodes` says what is computed."""
+
     def __init__(
         self,
         graph: FactorGraph,
@@ -145,7 +151,7 @@ class _Run:
             table, is_far = self._solve(partitions, is_exact=False)
             if is_far:
                 table, _ = self._solve(partitions, is_exact=True)
-        except Overgrown as error:
+        except OverLimit as error:
             raise self._too_wide(error) from None
         table.logs = np.asarray(table.logs, dtype=np.float64)
         total = float(np.log1p(np.exp(np.delete(table.logs, table.logs.argmax())).sum()))
@@ -184,7 +190,7 @@ class _Run:
     def _solve(self, partitions: dict[int, Partition], is_exact: bool) -> tuple[Potential, bool]:
         """The asked choices' table, whose greatest logarithm is 0, and whether far tails cost it digits."""
         selection, attached = self.selection, self._graph.attached()
-        self.algebra = algebra = Algebra(self._nodes, selection.folds, self._max_edges)
+        self.algebra = algebra = TableAlgebra(self._nodes, selection.folds, self._max_edges)
         possible = selection.possible
         tables, cut = list(selection.tables), {attached[column] for column in partitions}
         to_open: list[Attachment] = []
@@ -201,7 +207,7 @@ class _Run:
 
         self._shifts = []
         if to_open:
-            opener = Opener(self._graph, to_open, partitions, algebra, sizes)
+            opener = AttachmentOpener(self._graph, to_open, partitions, algebra, sizes)
             points = {column: cell for column, cell in self._given.points.items() if column in partitions}
             self._shifts = opener.open(points, tables, self._asked, is_exact)
             if not all(table.size for table in tables):
@@ -233,13 +239,13 @@ class _Run:
         table.logs = table.logs - greatest
         return table
 
-    def _too_wide(self, error: Overgrown) -> TooWide:
+    def _too_wide(self, error: OverLimit) -> TooWide:
         possible = self.selection.possible
         choices = {max(choice, ~choice) for choice in error.scope} - {NODE, PIECE}
         ranked = sorted(choices, key=lambda choice: (-possible.count(choice), choice))
         labels = list({id(label): label for label in map(self.selection.labels.__getitem__, ranked)}.values())
         names = list(dict.fromkeys(map(str, labels)))
-        named = first_of(names[:_NAMED], len(names))
+        named = first_of(names[:_MOST_NAMED], len(names))
         limit = f"which is more than a third of the limit of {self._max_edges:,} edges"
         if error.entries is None:
             size = f"its circuit passes the limit of {self._max_edges:,} edges"

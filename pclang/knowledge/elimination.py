@@ -7,15 +7,16 @@ from functools import reduce
 import numpy as np
 
 from pclang.knowledge.ordering import EliminationStep, TableShape, find_order
-from pclang.knowledge.potentials import Algebra, Overgrown, Potential, scalar
+from pclang.knowledge.potentials import OverLimit, Potential, TableAlgebra, scalar
 
 Progress = Callable[[int, int], None]
 """Is told how much of the work is done, and how much there is."""
 
-_CHOSEN_JOINS = 8
+_MOST_ORDERED_JOINS = 8
 """More tables than this are joined as they come, narrowest first."""
 _LARGE_TABLE = 256
-_FORESIGHT = 50
+_HOPELESS_RATIO = 50
+"""An elimination is refused early if its remaining tables are estimated at so many times the limit."""
 _STEP_OVERHEAD = 500
 """A step takes about as long as so many entries do."""
 
@@ -24,7 +25,11 @@ class Elimination:
     """The product of some tables, summed over the choices `summed`."""
 
     def __init__(
-        self, algebra: Algebra, tables: Sequence[Potential], sizes: Mapping[int, int], summed: Collection[int]
+        self,
+        algebra: TableAlgebra,
+        tables: Sequence[Potential],
+        sizes: Mapping[int, int],
+        summed: Collection[int],
     ) -> None:
         self._algebra, self._sizes = algebra, sizes
         self._holders: dict[int, dict[Potential, None]] = {choice: {} for choice in summed}
@@ -49,7 +54,7 @@ class Elimination:
                 if entries > _LARGE_TABLE:
                     bucket = self._with_equal_scopes_joined(self._with_indicators(bucket))
                 joined = self._join(bucket, filters)
-                if entries / 2 <= joined.size > self._algebra.max_rows / _FORESIGHT:
+                if entries / 2 <= joined.size > self._algebra.max_rows / _HOPELESS_RATIO:
                     self._refuse_if_hopeless()
                 # Any other choice that only these tables held goes in the same sum.
                 kept = tuple([other for other in joined.scope if holders.get(other, True)])
@@ -70,8 +75,8 @@ class Elimination:
         """A large table has borne its estimate out. So refuse now, if far too many are to come."""
         left = [step for step in self._steps if step.choice in self._holders]
         widest, work = max(left, key=lambda step: step.entries), sum([step.entries for step in left])
-        if work > _FORESIGHT * self._algebra.max_rows:
-            raise Overgrown([widest.choice, *widest.scope], int(work), is_estimate=True)
+        if work > _HOPELESS_RATIO * self._algebra.max_rows:
+            raise OverLimit([widest.choice, *widest.scope], int(work), is_estimate=True)
 
     def _put(self, table: Potential) -> None:
         waits = False
@@ -112,7 +117,7 @@ class Elimination:
             if step.entries > max_rows:
                 scope = {step.choice, *step.scope}
                 if (least := self._entries(scope - constrained)) > max_rows:
-                    raise Overgrown(list(scope), least)
+                    raise OverLimit(list(scope), least)
         return steps
 
     def _with_indicators(self, bucket: list[Potential]) -> list[Potential]:
@@ -160,7 +165,7 @@ class Elimination:
         has_repeats = False
         while tables:
             at = len(tables) - 1
-            if 1 < len(tables) <= _CHOSEN_JOINS and not tables[at].partials:
+            if 1 < len(tables) <= _MOST_ORDERED_JOINS and not tables[at].partials:
                 known = set(joined.scope)
                 growths = [table.size / self._entries(known.intersection(table.scope)) for table in tables]
                 at = min(range(at, -1, -1), key=growths.__getitem__)

@@ -35,7 +35,7 @@ _SMALL_TABLE = 32
 """A fold or a clause with no more assignments than this is written out as one table."""
 FOLDS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
-Operation = Literal["sum", "min", "max"]
+FoldKind = Literal["sum", "min", "max"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +77,18 @@ def function(results: ArrayLike) -> Entries:
 
 
 class Factor(NamedTuple):
+    """A table over the choices in `scope`."""
+
     label: object
     scope: tuple[int, ...]
     entries: Entries
 
 
 class Fold(NamedTuple):
+    """The choice `result` says which of `values` the terms come to: see `FactorGraph.fold`."""
+
     label: object
-    operation: Operation
+    operation: FoldKind
     terms: tuple[int, ...]
     amounts: tuple[Ints, ...]
     result: int
@@ -92,6 +96,8 @@ class Fold(NamedTuple):
 
 
 class Attachment(NamedTuple):
+    """The builder's node `nodes[i]` applies where the parents have the states `rows[i]`."""
+
     label: object
     parents: tuple[int, ...]
     rows: Ints
@@ -99,6 +105,8 @@ class Attachment(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """`choice` says which of the pieces the column's cell is in."""
+
     column: int
     pieces: tuple[CellSet, ...]
     choice: int
@@ -134,7 +142,7 @@ class FactorGraph:
         self.leaf_logs: dict[int, float] = {}
         """For some of the builder's leaves, the logarithm of a factor that may be too small for a weight."""
         self._attached: dict[int, int] = {}
-        self._walked = 0
+        self._attachments_seen = 0
         self._small_folds: dict[tuple[object, ...], tuple[Entries, Ints]] = {}
 
     def choice(self, label: object, size: int) -> int:
@@ -162,7 +170,7 @@ class FactorGraph:
         return child
 
     def fold(
-        self, label: object, operation: Operation, terms: Sequence[int], amounts: Sequence[ArrayLike]
+        self, label: object, operation: FoldKind, terms: Sequence[int], amounts: Sequence[ArrayLike]
     ) -> tuple[int, Ints]:
         """The sum, least or greatest of any number of terms, and the rising whole numbers that it may be.
 
@@ -223,7 +231,7 @@ class FactorGraph:
         """Take back the attachments of these columns."""
         dropped = set(map(self.attached().get, columns))
         self.attachments = [each for at, each in enumerate(self.attachments) if at not in dropped]
-        self._attached, self._walked = {}, 0
+        self._attached, self._attachments_seen = {}, 0
 
     def read(self, label: object, column: int, pieces: Sequence[CellSet]) -> int:
         """The choice of which piece an attached column's cell is in. The pieces partition its domain.
@@ -236,14 +244,15 @@ class FactorGraph:
 
     def attached(self) -> Mapping[int, int]:
         """For each attached column, its position in `attachments`."""
-        for position in range(self._walked, len(self.attachments)):
+        for position in range(self._attachments_seen, len(self.attachments)):
             for node in self.attachments[position].nodes[:1].tolist():
                 self._attached.update(dict.fromkeys(columns_of(self.builder, node), position))
-        self._walked = len(self.attachments)
+        self._attachments_seen = len(self.attachments)
         return self._attached
 
 
 def columns_of(builder: Builder, root: int) -> Iterator[int]:
+    """The scope of a smooth node, for which one term of each sum is enough."""
     pending = [root]
     while pending:
         node = pending.pop()
@@ -254,7 +263,7 @@ def columns_of(builder: Builder, root: int) -> Iterator[int]:
             pending += builder.children[start : start + 1 if builder.kinds[node] == SUM else stop]
 
 
-def fold_values(operation: Operation, amounts: Sequence[ArrayLike], label: object = "a sum") -> Ints:
+def fold_values(operation: FoldKind, amounts: Sequence[ArrayLike], label: object = "a sum") -> Ints:
     """The rising numbers that a fold of distinct terms may come to."""
     sets = [set(np.asarray(numbers, dtype=np.int64).tolist()) for numbers in amounts]
     if operation != "sum":

@@ -46,7 +46,7 @@ def _marked(graph: FactorGraph, columns: Collection[int]) -> Bools:
     return np.isin(np.arange(len(graph.variables)), list(columns))
 
 
-class _Grid(NamedTuple):
+class _PairGrid(NamedTuple):
     """The rectangles of one leaf's pair. Each array has a row for each."""
 
     carriers: Ints
@@ -58,6 +58,8 @@ class _Grid(NamedTuple):
 
 
 class _Separator:
+    """Copies a graph, with its `MultivariateNormal` leaves taken apart at the columns that need it."""
+
     def __init__(
         self, graph: FactorGraph, given: Given, coefficients: Mapping[int, float], kept: Bools
     ) -> None:
@@ -68,7 +70,7 @@ class _Separator:
         for reading in readings:
             cells = (cut.cell for piece in reading.pieces for cut in piece)
             self._cuts.setdefault(reading.column, {-np.inf, np.inf}).update(cells)
-        self._grids: list[_Grid] = []
+        self._grids: list[_PairGrid] = []
         self._cells, self._coefficients = np.full(len(kept), np.nan), np.zeros(len(kept))
         self._cells[list(given.points)] = list(given.points.values())
         self._coefficients[list(coefficients)] = list(coefficients.values())
@@ -142,15 +144,14 @@ class _Separator:
             bounds.append((ends - mean) / sd)
         correlations = np.full(len(leaves[0]), pair.correlations[0, 1])
         self._grids.append(
-            _Grid(leaves[0], np.column_stack([correlations, *bounds]), np.tile(term, (len(correlations), 1)))
+            _PairGrid(
+                leaves[0], np.column_stack([correlations, *bounds]), np.tile(term, (len(correlations), 1))
+            )
         )
         if self._coefficients.any():
             self.terms.update(dict.fromkeys(leaves[1].tolist(), LinearTerm()))
-        return int(
-            self._builder.sums(self._builder.products(np.column_stack(leaves))[None], 1 / len(correlations))[
-                0
-            ]
-        )
+        terms = self._builder.products(np.column_stack(leaves))
+        return int(self._builder.sums(terms[None], 1 / len(terms))[0])
 
     def _integrate(self) -> dict[int, float]:
         """All the grids' rectangles at once. Returns the logarithm of each carrier's factor."""

@@ -37,7 +37,10 @@ class LinearTerm(NamedTuple):
 
 
 class Nodes:
-    """Every column is summed out, so that the entries are plain numbers and no node is ever made."""
+    """The plainest kind: every column is summed out, so that the entries are numbers and no node is made.
+
+    The four methods that make nodes are therefore left to the subclasses.
+    """
 
     are_normalized = True
     """Whether each sum's weights are to add up to 1, with their total kept in the table."""

@@ -17,6 +17,7 @@ _SHARE_OF_RESTARTS = 0.25
 """The other trials go into improving parts of the best order."""
 _PART_SIZES = 8, 60
 _HOPELESS = 1e10
+"""An order with more edges than this will be refused anyway, so the search gives it less time."""
 _SMALL_RESULT = 16
 _HUGE = 1e100
 
@@ -93,7 +94,7 @@ def _search(
     links = _links_of(shapes)
     easy = _take_simplicial(links, summed)
     rest = sorted(set(summed).difference(easy))
-    best = _Tree(shapes, sizes, easy + rest[::-1])  # The order of writing sweeps across a grid.
+    best = _EliminationTree(shapes, sizes, easy + rest[::-1])  # The order of writing sweeps across a grid.
     if not rest:
         return best.steps
     rng, trials = random.Random(0), 0.0
@@ -107,19 +108,19 @@ def _search(
         noise = rng if attempt > len(_SCORES) else None
         score = _SCORES[attempt % len(_SCORES)]
         order, work = (rest, 0.0) if attempt == 1 else _greedy(links, sizes, rest, score, noise)
-        best = min(best, _Tree(shapes, sizes, easy + order), key=lambda tree: tree.cost)
+        best = min(best, _EliminationTree(shapes, sizes, easy + order), key=lambda tree: tree.cost)
         trials += work + len(summed) / 6
     while trials < budget():
         places, inputs = best.costly_part(rng)
         choices = [best.steps[place].choice for place in places]
         links = _links_of(inputs)
-        old = better = _Tree(inputs, sizes, choices)
+        old = better = _EliminationTree(inputs, sizes, choices)
         for _ in range(3):
             order, work = _greedy(links, sizes, choices, rng.choice(_SCORES), rng)
-            better = min(_Tree(inputs, sizes, order), better, key=lambda tree: tree.cost)
+            better = min(_EliminationTree(inputs, sizes, order), better, key=lambda tree: tree.cost)
             trials += work + len(places) / 4
         if better is not old:
-            best = _Tree(shapes, sizes, best.order_with(places, better))
+            best = _EliminationTree(shapes, sizes, best.order_with(places, better))
             trials += len(summed) / 6
     return best.steps
 
@@ -216,7 +217,7 @@ def _greedy(
     return order, work / 1000
 
 
-class _Tree:
+class _EliminationTree:
     """The steps of an order, each of which hands its table to a later one, and the edges that they make.
 
     The estimate takes the tables' zeros to fall independently of each other.
@@ -277,7 +278,7 @@ class _Tree:
             shape for place in places for shape, maker in self._inputs[place] if maker not in part
         ]
 
-    def order_with(self, places: list[int], part: "_Tree") -> list[int]:
+    def order_with(self, places: list[int], part: "_EliminationTree") -> list[int]:
         """The order, with the steps at these places done as in `part`."""
         replaced = set(places)
         before = [step for place, step in enumerate(self.steps[: places[-1]]) if place not in replaced]

@@ -22,7 +22,7 @@ from pclang.knowledge.potentials import Potential
 NODE, PIECE = 2**40, 2**40 + 1
 """Choices that no graph has: which of some nodes a row speaks of, and which piece of a leaf."""
 NO_PIECE = -1
-_LEAST_MASS = -575.0  # Its logarithm. An expression is a plain double.
+_LEAST_MASS = -575.0  # The logarithm of the least mass that an expression, a plain double, may have.
 FAR = -1e3
 """A logarithm below this would cost the others that it is added to their last digits."""
 

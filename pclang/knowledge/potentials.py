@@ -22,7 +22,7 @@ _MOST_FACTORS = 64
 _NO_PARTIALS: Mapping[int, Coverage] = {}
 
 
-class Overgrown(Exception):
+class OverLimit(Exception):
     """A table or the circuit would pass the limit."""
 
     def __init__(self, scope: Sequence[int], entries: int | None, *, is_estimate: bool = False) -> None:
@@ -86,7 +86,9 @@ def stacked(tables: Sequence[Potential]) -> Potential:
     return whole
 
 
-class Algebra:
+class TableAlgebra:
+    """Joins tables and sums choices out of them, making their entries with `nodes`, up to a limit on size."""
+
     def __init__(self, nodes: Nodes, folds: Mapping[int, Accumulation], max_edges: int) -> None:
         self.nodes, self._folds, self._max_edges = nodes, folds, max_edges
         self.max_rows = max_edges // 3
@@ -106,7 +108,7 @@ class Algebra:
                 self.max_rows,
             )
         except rows.TooManyRows as error:
-            raise Overgrown(scope, error.args[0]) from None
+            raise OverLimit(scope, error.args[0]) from None
         if left.expressions is not None and right.expressions is not None:
             # A long product of expressions could underflow, where a product of nodes cannot.
             if left.size < right.size:
@@ -154,7 +156,7 @@ class Algebra:
                 logs, weights = logs + np.log(totals), weights / totals[groups]
             sums = None if terms is None else self.nodes.sums(groups, terms, weights, table.expressions)
         if self.nodes.num_edges > self._max_edges:
-            raise Overgrown(table.scope, None)
+            raise OverLimit(table.scope, None)
         return Potential(scope, states, logs, None if sums is None else sums[None], None, table.partials)
 
     def _with_light_terms_nested(self, table: Potential, groups: Ints, relative: Floats) -> Potential:

@@ -11,8 +11,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pclang.knowledge.potentials import Potential
 
 
-class Regions:
-    """`bits` has a bit for the choice of each column's piece. The `outside` choices are never summed out."""
+class RegionPlan:
+    """Which tables join at which region.
+
+    `bits` has a bit for the choice of each column's piece. The `outside` choices are never summed out.
+    """
 
     def __init__(
         self, tables: Sequence[Potential], bits: Mapping[int, int], outside: Collection[int]
@@ -76,7 +79,7 @@ class Regions:
 
 
 def _bits_of(mask: int) -> Iterator[int]:
-    """Their positions."""
+    """The positions of the bits that are set."""
     while mask:
         yield (position := mask.bit_length() - 1)
         mask ^= 1 << position

@@ -27,6 +27,7 @@ class TooManyRows(Exception):
 
 
 def _remembered(work: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Caches the results for small arrays, by their contents."""
     results: dict[tuple[Any, ...], _Result] = {}
 
     @wraps(work)

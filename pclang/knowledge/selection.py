@@ -33,7 +33,10 @@ class _LeafTable(NamedTuple):
 
 
 class Selection:
-    """`asked` are the choices that stay in the result, and `columns` those that get leaves."""
+    """The `tables` that one question depends on, without the states that are plainly impossible.
+
+    `asked` are the choices that stay in the result, and `columns` those that get leaves.
+    """
 
     def __init__(
         self, graph: FactorGraph, given: Given, asked: Sequence[int], columns: Iterable[int], nodes: Nodes
@@ -136,12 +139,9 @@ class Selection:
             else:
                 parts.append(self._table(maker))
         for result, states in given.states.items():
-            if (
-                result in folds and self._uses[result] == 1 and len(states)
-            ):  # Nothing tells those states apart.
-                folds[result].outcomes = np.where(
-                    np.isin(folds[result].outcomes, states), states[0], FORBIDDEN
-                )
+            if result in folds and self._uses[result] == 1 and len(states):
+                fold = folds[result]  # Nothing else reads it, so its allowed states can be one.
+                fold.outcomes = np.where(np.isin(fold.outcomes, states), states[0], FORBIDDEN)
         return [*self._reading_tables(readings), *parts, *map(self._table, graph.potentials)]
 
     def _is_only_reader(self, factor: Factor) -> bool:

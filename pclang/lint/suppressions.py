@@ -82,6 +82,8 @@ class _Directive:
 
 
 class Suppressions:
+    """The `# pclang: ignore` comments of one file, and which of them have silenced something."""
+
     def __init__(self, module: tree.Module) -> None:
         self._source = module.source
         self._statements = module.statements

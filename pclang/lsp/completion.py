@@ -103,14 +103,14 @@ def _domain_awaiting_a_value(program: Program, words: list[str]) -> Domain | Non
     """X's domain after `X =`, `X[i] !=` or `X in {`."""
     opening = _opening(words)
     if opening and words[opening - 1 : opening + 1] == ["in", "{"] and words[-1] in ("{", ","):
-        subject = words[: opening - 2 if words[opening - 2] == "not" else opening - 1]
+        variable = words[: opening - 2 if words[opening - 2] == "not" else opening - 1]
     elif words and words[-1] in ("=", "==", "!="):
-        subject = words[:-1]
+        variable = words[:-1]
     else:
         return None
-    while subject[-1:] == ["]"]:
-        subject = subject[: _opening(subject[:-1])]
-    name = subject[-1] if subject else ""
+    while variable[-1:] == ["]"]:
+        variable = variable[: _opening(variable[:-1])]
+    name = variable[-1] if variable else ""
     with suppress(Mistake):
         name = literals.unquote(name) if name.startswith("`") else name
     definition = program.definitions.get(name)

@@ -37,9 +37,11 @@ def reference_at(program: Program, offset: int) -> Reference | None:
         return Reference(node, local[node.name])
     # The front end knows which words are uses: `E` in `E(X)` is none, even if a variable is called so.
     definition = program.definitions.get(node.name)
-    is_subject = in_plain_leaf and not is_called  # A run of such leaves notes only its first use of a name.
+    is_leaf_variable = (
+        in_plain_leaf and not is_called
+    )  # A run of such leaves notes only its first use of a name.
     if definition and (
-        is_subject or definition.name is node or any(use.name is node for use in definition.uses)
+        is_leaf_variable or definition.name is node or any(use.name is node for use in definition.uses)
     ):
         return Reference(node, definition, is_called)
     is_label = isinstance(parent, tree.Root) and node.end <= parent.name.end

@@ -11,9 +11,11 @@ from pclang.syntax.tree import Syntax
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _VALUES = ("NAME", "QUOTED_NAME", "NUMBER", "STRING")
+"""The terminals that are a whole operand."""
 _DRAWN = "a variable is drawn where it is declared, as in `var X: real ~ Normal(mean=0, sd=1)`"
 _IMPORT = 'write `import part = "file.pc"`, and then `part` for its circuit or `part.name` for a definition'
-_HABITS = {
+# For the signs and words that users bring from other languages.
+_ADVICE_FOR = {
     "^": "a power is written `**`",
     "&": "write `and`",
     "||": "write `or`",
@@ -116,7 +118,7 @@ def _mistaken_form(source: Source, before: list[Token], token: Token, accepted: 
     kind, word, start, end = token
     words = [each[1] for each in before]
     if word == "if" and "NUMBER" in accepted:
-        return _HABITS["?"]
+        return _ADVICE_FOR["?"]
     if word == "for" and words[:1] == ["var"] and ":" not in words:
         return "an index is named as in `var X[i in range(3)]: bool ~ …`"
     if words[:1] == ["import"]:
@@ -131,17 +133,17 @@ def _mistaken_form(source: Source, before: list[Token], token: Token, accepted: 
     if word == ".":
         return "only the name of an import takes a dot, as in `part.name`"
     if source.text.startswith("/*", start - 1):
-        return _HABITS["/*"]
+        return _ADVICE_FOR["/*"]
     if words[0] == "assert" and word == "," and "let" in accepted:
         return "an `assert` takes no message: a comment above it can say why"
     if words[-1] == "%" and "NUMBER" in accepted:
         return "`%` is the remainder; a percentage is written as in `0.3`"
     if word == "~" and "NUMBER" in accepted:
-        return _HABITS["!"]
+        return _ADVICE_FOR["!"]
     if kind == "NAME" and source.text[end : end + 20].lstrip(" ").startswith("~"):
-        return _HABITS["~"]
+        return _ADVICE_FOR["~"]
     if words[-1] == "lambda":
-        return _HABITS["def"]
+        return _ADVICE_FOR["def"]
     if words[0] == "var" and ":" not in words and (kind == "NUMBERS" or (word == "," and "]" in accepted)):
         return "each index takes its own brackets, as in `var Pixel[8][8]: bool`"
     if words[0] == "var" and ":" not in words and word == "~":
@@ -172,11 +174,11 @@ def _advice(source: Source, before: list[Token], token: Token, accepted: set[str
         return advice
     if kind == "NUMBERS":
         return "each index takes its own brackets, as in `m[1][2]`" if "[" in accepted else None
-    for habit, advice in _HABITS.items():
+    for habit, advice in _ADVICE_FOR.items():
         if word == habit or (not habit.isalpha() and source.text.startswith(habit, start)):
             return advice
     if before and before[-1][1] == word == "|":
-        return _HABITS["||"]
+        return _ADVICE_FOR["||"]
     if word in RESERVED and "NAME" in accepted and ("NUMBER" not in accepted or word in STATEMENT_KEYWORDS):
         return f"`{word}` is a keyword; to use it as a name, put it in backticks"
     starts_line = not before or source.position(before[-1][3])[0] < source.position(start)[0]

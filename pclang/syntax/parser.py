@@ -47,29 +47,29 @@ def parse(text: str, path: str = "<string>", offset: int = 0) -> tree.Module:
 
     `offset` is added to every place in them: see `Source`.
     """
-    run = _Run(Source(text, path), reads_leaves=len(text) >= LEAVES_FROM and not offset)
-    position: int | None = run.source.first
+    parser = _Parser(Source(text, path), reads_leaves=len(text) >= LEAVES_FROM and not offset)
+    position: int | None = parser.source.first
     if len(text) > limits.FILE_SIZE:
         message = f"the file has {len(text):,} characters; the limit is {limits.FILE_SIZE:,}"
-        run.diagnostics.append(run.refusal(message, run.source.first, run.source.first))
-        run.statements.append(tree.Broken(0, len(text), frozenset()))
+        parser.diagnostics.append(parser.refusal(message, parser.source.first, parser.source.first))
+        parser.statements.append(tree.Broken(0, len(text), frozenset()))
         position = None
     with without_collection():
-        while position is not None and len(run.diagnostics) < limits.DIAGNOSTICS:
-            position = run.statements_from(position)
+        while position is not None and len(parser.diagnostics) < limits.DIAGNOSTICS:
+            position = parser.statements_from(position)
     if offset:
-        run.source.base = offset
-        for statement in run.statements:
+        parser.source.base = offset
+        for statement in parser.statements:
             _shift(statement, offset)
-    return tree.Module(run.source, run.statements, run.comments, run.diagnostics)
+    return tree.Module(parser.source, parser.statements, parser.comments, parser.diagnostics)
 
 
 def parse_expression(source: Source, goal: str = "expression") -> tree.Expression:
     """One expression, such as a query, or a `Group` of "conditions". Raises `CircuitError`."""
     try:
-        expression: tree.Expression = _Run(Source(source.text, source.path)).drive(goal, source.first)
-    except _Stuck as stuck:
-        raise CircuitError([stuck.diagnostic], source.text) from None
+        expression: tree.Expression = _Parser(Source(source.text, source.path)).drive(goal, source.first)
+    except _ParseError as error:
+        raise CircuitError([error.diagnostic], source.text) from None
     _shift(expression, source.base)
     return expression
 
@@ -89,7 +89,7 @@ def _read_leaves(text: str, start: int, end: int) -> list[tree.PlainLeaf]:
 
 
 def _parse_leaf(text: str, place: tree.Syntax) -> Any:
-    call = _Run(Source(text[place.start : place.end])).drive("expression", 0)
+    call = _Parser(Source(text[place.start : place.end])).drive("expression", 0)
     _shift(call, place.start)
     return call
 
@@ -99,7 +99,7 @@ def tokens(text: str) -> Iterator[Token]:
     return _grammar().tokenizer.tokens(text, Source(text).first)
 
 
-class _Landings(dict[tuple[int, str, str], int]):
+class _Gotos(dict[tuple[int, str, str], int]):
     """The state after a reduction, given the state under it, what it made and the next terminal.
 
     It skips the rules that only pass their value up, which are most of a ladder of precedences.
@@ -119,13 +119,15 @@ class _Landings(dict[tuple[int, str, str], int]):
 
 
 class _Grammar:
+    """The parse table, with a builder for each rule and the tokenizers. It is loaded once."""
+
     def __init__(self) -> None:
         self.table = table = load_table()
         self.valueless = {table.words[word] for word in _PUNCTUATION}
         self.rules = [
             (sys.intern(made), size, valued, BUILDERS[builder]) for made, size, valued, builder in table.rules
         ]
-        self.landings = _Landings(table)
+        self.gotos = _Gotos(table)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -148,13 +150,17 @@ class _Grammar:
 _grammar = cache(_Grammar)
 
 
-class _Stuck(Exception):
+class _ParseError(Exception):
+    """Parsing resumes at the first statement that starts at or after `position`."""
+
     def __init__(self, diagnostic: Diagnostic, position: int) -> None:
         self.diagnostic = diagnostic
         self.position = position
 
 
-class _Run:
+class _Parser:
+    """One pass over one text, with the statements, comments and diagnostics that it has found so far."""
+
     def __init__(self, source: Source, reads_leaves: bool = False) -> None:
         self.source, self.reads_leaves = source, reads_leaves
         self.grammar = _grammar()
@@ -167,20 +173,20 @@ class _Run:
         """Parse up to the first error, and return where to resume after it."""
         try:
             self.drive("start", position)
-        except _Stuck as stuck:
+        except _ParseError as error:
             if self.reads_leaves:  # LEAVES cannot stand everywhere, and a message needs the single tokens.
                 self.reads_leaves = False
                 self.comments = [comment for comment in self.comments if comment.start < self.parsed_to]
                 return self.parsed_to
-            self.diagnostics.append(stuck.diagnostic)
-            return self._skip(stuck.position)
+            self.diagnostics.append(error.diagnostic)
+            return self._skip(error.position)
         return None
 
     def drive(self, goal: str, position: int) -> Any:
         """Parse to the end of the text."""
         grammar = self.grammar
         actions, rules, valueless = grammar.table.actions, grammar.rules, grammar.valueless
-        landings = grammar.landings
+        gotos = grammar.gotos
         state, final = grammar.table.starts[goal], grammar.table.ends[goal]
         below: list[int] = []  # The states under the current one.
         starts: list[int] = []
@@ -213,7 +219,7 @@ class _Run:
                 if made is _STATEMENT:
                     self._accept(values[-1], height)
                     self.parsed_to, height = last_end, 0
-                state = landings[below[-1], made, kind]
+                state = gotos[below[-1], made, kind]
             if action is not None:
                 below.append(state)
                 starts.append(start)
@@ -246,15 +252,15 @@ class _Run:
         span = self.source.span(tree.Syntax(start, end))
         return Diagnostic("limit-exceeded", message, self.source.path, span, help=help)
 
-    def _too_deep(self, start: int, end: int) -> _Stuck:
+    def _too_deep(self, start: int, end: int) -> _ParseError:
         message = f"expressions are nested more than {limits.NESTING} deep"
-        return _Stuck(self.refusal(message, start, end, "name the inner parts with `let`"), end)
+        return _ParseError(self.refusal(message, start, end, "name the inner parts with `let`"), end)
 
-    def _bad_literal(self, bad: Mistake, start: int, end: int) -> _Stuck:
+    def _bad_literal(self, bad: Mistake, start: int, end: int) -> _ParseError:
         span = self.source.span(tree.Syntax(start, end))
-        return _Stuck(Diagnostic(bad.rule, bad.message, self.source.path, span, help=bad.help), end)
+        return _ParseError(Diagnostic(bad.rule, bad.message, self.source.path, span, help=bad.help), end)
 
-    def _unexpected(self, token: Token, states: list[int], goal: str) -> _Stuck:
+    def _unexpected(self, token: Token, states: list[int], goal: str) -> _ParseError:
         if token[0] == "LEAVES":
             token = next(self._tokens(token[2]))
         table = self.grammar.table
@@ -269,7 +275,7 @@ class _Run:
             before.append(earlier)
         resumes = self._starts_statement(token, before[-1] if before else None)
         diagnostic = unexpected(self.source, before, token, accepted, cut_short=resumes)
-        return _Stuck(diagnostic, token[2] if resumes else token[3])
+        return _ParseError(diagnostic, token[2] if resumes else token[3])
 
     def _tokens(self, position: int) -> Iterator[Token]:
         following = self.grammar.tokenizer.tokens(self.source.text, position)

@@ -185,6 +185,8 @@ class Equation(Expression):
 
 @record
 class Indicator(Expression):
+    """`[variable = value]`"""
+
     variable: Expression
     value: Expression
 
@@ -221,6 +223,8 @@ class PlainLeaf(Call):
 
 @record
 class Declared(Syntax):
+    """One variable or array in a `var` statement."""
+
     name: Name
     sizes: list[Expression | For]
     """One for each index. A `For` also names the index, as in `X[i in range(N)]`."""

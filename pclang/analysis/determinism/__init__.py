@@ -20,7 +20,7 @@ from pclang.analysis.scope import Scopes
 from pclang.analysis.verdict import Verdict
 from pclang.circuit import Graph
 
-_PATIENCE = 20_000
+_STEPS_BEFORE_SETS = 20_000
 """After so many steps of the walk over pairs, whole sets of nodes are tried first."""
 
 
@@ -62,7 +62,7 @@ def _doubtful_sums(
         if decided[node] or (exempt_categoricals and _is_categorical(supports, node)):
             continue
         if groups := supports.clusters(supports.children(node)):
-            if budget - walk.steps < _PATIENCE:
+            if budget - walk.steps < _STEPS_BEFORE_SETS:
                 yield node, groups
             else:
                 waiting[node] = groups

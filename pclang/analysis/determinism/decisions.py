@@ -1,4 +1,4 @@
-"""A first stage for large compiled circuits: sums whose terms have different indicators near their tops.
+"""The first stage, for large compiled circuits: sums whose terms have different indicators near their tops.
 
 Sums of one scope that follow each other are done together, as are the factors at one place in their terms.
 """

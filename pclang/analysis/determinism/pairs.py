@@ -1,4 +1,4 @@
-"""The second stage: walk two nodes of one scope down together, and remember every pair.
+"""The third stage: walk two nodes of one scope down together, and remember every pair.
 
 Two sums meet if any two of their terms do. Two products that split their scope alike meet if all their
 matching factors do. Products that split it differently are left to the solver.

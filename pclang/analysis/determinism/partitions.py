@@ -15,7 +15,7 @@ _Proof = Generator[frozenset[int], bool, bool]
 
 
 class Partitions:
-    """It only ever proves. A set that it fails on may still be disjoint."""
+    """Proves sums deterministic, and never refutes one: a set that it fails on may still be disjoint."""
 
     def __init__(self, supports: Supports, steps: int) -> None:
         self._supports, self._steps = supports, steps

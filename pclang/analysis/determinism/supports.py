@@ -1,4 +1,4 @@
-"""The first stage: a box around each node's support, and the terms that boxes tell apart."""
+"""The second stage: a box around each node's support, and the terms that boxes tell apart."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice

@@ -12,7 +12,7 @@ from pclang.frontend.interpreter import instructions as op
 from pclang.frontend.interpreter import lookup, signatures
 from pclang.frontend.interpreter.definitions import Definition, Names, Use
 from pclang.frontend.interpreter.flow import COLLECTORS, FlowCompiler
-from pclang.frontend.interpreter.imports import Part
+from pclang.frontend.interpreter.imports import ImportedPart
 from pclang.frontend.interpreter.instructions import Code
 from pclang.frontend.mistakes import Reporter
 from pclang.frontend.semantics import builtins, declarations, leaves, operators
@@ -262,7 +262,7 @@ class CallCompiler(FlowCompiler):
         else:
             self.emit((op.APPLY, partial(definition.part.node, named), 2 * len(named), place))
 
-    def _original(self, part: Part, renaming: Expression) -> None:
+    def _original(self, part: ImportedPart, renaming: Expression) -> None:
         match renaming:
             case tree.Equation(left=tree.Name() as name):
                 self.emit((op.CONSTANT, part.original(name), None, name))

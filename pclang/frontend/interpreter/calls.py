@@ -28,6 +28,7 @@ _Task = Generator[tuple[Invocation, CaseTable | None], Any, Any]
 
 
 def key_of(run: RunState, count: int) -> Any:
+    """What the top `count` values are remembered under in `Definition.results`. FAULT if one of them is."""
     arguments = tuple(run.stack[-count:])
     for argument in arguments:
         if not isinstance(argument, (int, str)):
@@ -37,6 +38,7 @@ def key_of(run: RunState, count: int) -> Any:
 
 
 def call(run: RunState, definition: Definition, count: int, place: Syntax) -> None:
+    """Replace the top `count` values with the definition's value for them, or start to work that out."""
     work, stack = run.work, run.stack
     first = len(stack) - count
     is_plain = _PLAIN_ARGUMENTS.issuperset(map(type, stack[first:]))
@@ -104,6 +106,7 @@ def _cases(run: RunState, definition: Definition, arguments: tuple[Any, ...], pl
 
 
 def finish_call(run: RunState, _a: None, _b: None, place: Syntax) -> None:
+    """Remember the value on top of the stack as the call's result, and go back to the caller."""
     if not run.frames:
         run.position = -1
         return
@@ -132,6 +135,7 @@ def _picks_variables(run: RunState, value: Any) -> bool:
 
 
 def _cycle(run: RunState, again: Invocation, key: Hashable) -> Mistake:
+    """The mistake of a call that is made again while it is still being worked out."""
     definition = again.definition
     if not any(frame.definition is definition and frame.key == key for frame in reversed(run.frames)):
         raise Postponed  # It is the run that started this one that is working it out.
@@ -151,6 +155,7 @@ def _cycle(run: RunState, again: Invocation, key: Hashable) -> Mistake:
 
 
 def start_task(run: RunState, task: _Task, place: Syntax) -> None:
+    """Run the task as if it were a call. Its result, if it has one, goes through `_pick_case`."""
     run.wait_for(None, None)
     run.stack.append(None)
     run.start(
@@ -217,11 +222,11 @@ def _narrowed(run: RunState, definition: Definition, arguments: list[Any], place
 
 def _gives_up_unreachable(run: RunState, place: Syntax) -> bool:
     """Leave a side whose guards cannot all hold, since a recursion in it may have no other end."""
-    if not run.guards or len(run.frames) - run.guards[0].depth < run.suspicious_depth:
+    if not run.guards or len(run.frames) - run.guards[0].depth < run.next_checked_depth:
         return False
     events = [guard.as_event(run.story, place) for guard in run.guards]
     if failures.is_possible(run.story, events):
-        run.suspicious_depth *= 4
+        run.next_checked_depth *= 4
         return False
     last = failures.first_impossible(run.story, events)
     for frame in run.frames[run.guards[0].depth : run.guards[last].depth]:
@@ -236,7 +241,7 @@ def _pick_case(work: Workspace, place: Syntax, operands: list[Any]) -> Any:
     if FAULT in options:
         return FAULT
     return (
-        logic.settled(logic.choose(work.story, cases, options, place))
+        logic.unless_failed(logic.choose(work.story, cases, options, place))
         if type(cases) is CaseTable
         else options[0]
     )

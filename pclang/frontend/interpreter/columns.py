@@ -25,7 +25,7 @@ from pclang.syntax.tree import Syntax
 
 FEWEST_ITEMS = 4
 UNUSUAL: Any = object()
-_SMALL = 2**62
+_LARGEST_TOTAL = 2**62
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +50,7 @@ def broadcast(body: Sequence[Instruction], term: Syntax | None) -> list[Instruct
             code.append((operation, a, b, place))
             continue
         if operation == op.CALL:
-            kernel: Any = partial(_known, a)
+            kernel: Any = partial(_known_value, a)
         elif operation == op.APPLY and isinstance(a, LeafMaker) and position == len(body):
             kernel = partial(_leaves, a)
         elif operation == op.APPLY and a in _KERNELS:
@@ -74,8 +74,8 @@ def _kinds(value: Any) -> set[type]:
     return {int} if type(value.items) is range else set(map(type, value.items))
 
 
-def _each(value: Any, *kinds: type) -> Iterable[Any]:
-    """The value for each item, if all are of these types."""
+def _per_item(value: Any, *kinds: type) -> Iterable[Any]:
+    """The value for each item of the loop. Gives up unless all are of these types."""
     if not _kinds(value).issubset(kinds):
         raise _GiveUp
     return value.items if type(value) is Column else repeat(value)
@@ -94,13 +94,15 @@ def _count(operands: list[Any]) -> int:
     raise _GiveUp
 
 
-def _known(definition: Definition, work: Workspace, place: Syntax, arguments: list[Any]) -> Any:
+def _known_value(definition: Definition, work: Workspace, place: Syntax, arguments: list[Any]) -> Any:
     """A definition's value, if it has been worked out before."""
     if Column in map(type, arguments):
-        keys = zip(*[_each(argument, int, str) for argument in arguments], strict=False)
+        keys = zip(*[_per_item(argument, int, str) for argument in arguments], strict=False)
         values = Column(list(map(definition.results.__getitem__, keys)))
     else:
-        values = definition.results[tuple([next(iter(_each(argument, int, str))) for argument in arguments])]
+        values = definition.results[
+            tuple([next(iter(_per_item(argument, int, str))) for argument in arguments])
+        ]
     if object in _kinds(values):  # Faulty, or in progress.
         raise _GiveUp
     return values
@@ -109,7 +111,7 @@ def _known(definition: Definition, work: Workspace, place: Syntax, arguments: li
 def _index(work: Workspace, place: Syntax, operands: list[Any]) -> Any:
     target, *keys = operands
     for key in keys:
-        positions = _each(key, int)
+        positions = _per_item(key, int)
         if (
             type(target) is tuple
             and type(positions) is range
@@ -119,16 +121,16 @@ def _index(work: Workspace, place: Syntax, operands: list[Any]) -> Any:
         elif (min(positions) if type(key) is Column else key) < 0:
             raise _GiveUp
         else:
-            target = _map(getitem, _each(target, tuple), positions)
+            target = _map(getitem, _per_item(target, tuple), positions)
     return target
 
 
 def _add(work: Workspace, place: tree.Addition, operands: list[Any]) -> Any:
     if len(operands) != 2:
         raise _GiveUp
-    totals = _map(OPERATORS[place.operators[0]], *[_each(operand, int) for operand in operands])
+    totals = _map(OPERATORS[place.operators[0]], *[_per_item(operand, int) for operand in operands])
     numbers = totals.items if type(totals) is Column else [totals]
-    if max(-min(numbers), max(numbers)) > _SMALL:
+    if max(-min(numbers), max(numbers)) > _LARGEST_TOTAL:
         raise _GiveUp
     return totals
 
@@ -138,8 +140,8 @@ def _weights_and_nodes(place: tree.Multiplication, operands: list[Any]) -> tuple
         raise _GiveUp
     count = _count(operands)
     weights, nodes = (
-        list(islice(_each(operands[0], float, int, Expression), count)),
-        list(islice(_each(operands[1], Node), count)),
+        list(islice(_per_item(operands[0], float, int, Expression), count)),
+        list(islice(_per_item(operands[1], Node), count)),
     )
     if {node.weight for node in nodes} != {1}:
         raise _GiveUp
@@ -167,15 +169,15 @@ _KERNELS: dict[object, Callable[[Workspace, Any, list[Any]], Any]] = {
 def _leaves(maker: LeafMaker, work: Workspace, call: Syntax, operands: list[Any]) -> Column:
     count = _count(operands)
     variables, *columns = (each if type(each) is Column else Column([each] * count) for each in operands)
-    _each(variables, Var)
+    _per_item(variables, Var)
     floats: list[list[Any]] = []
     for parameter, column in zip(maker.parameters, columns, strict=True):
         if parameter.is_list:
-            work.spend(sum(map(len, _each(column, tuple))))
-            _each(Column(list(chain.from_iterable(column.items))), float, int)
+            work.spend(sum(map(len, _per_item(column, tuple))))
+            _per_item(Column(list(chain.from_iterable(column.items))), float, int)
             floats.append([list(map(float, items)) for items in column.items])
         else:
-            floats.append(list(map(float, _each(column, float, int))))
+            floats.append(list(map(float, _per_item(column, float, int))))
     if (leaves := maker.many(work, variables.items, floats, [call] * count)) is None:
         raise _GiveUp
     work.blocks.append(leaves)

@@ -131,15 +131,15 @@ class Compiler(CallCompiler):
     def _plain_leaves(self, calls: list[Any], product: Syntax | None = None) -> bool:
         """Leave each on the stack, or only their `product` if they are one run. Return whether they were."""
         for alike, run in leaf_runs(calls):
-            subjects = run.subjects() if run else []
-            if not (run and all(map(self._is_declared, subjects))):
+            mentions = run.mentions() if run else []
+            if not (run and all(map(self._is_declared, mentions))):
                 for call in alike:
                     self._call(call)
             elif product and len(alike) == len(calls):
-                self.apply(run.product, product, subjects)
+                self.apply(run.product, product, mentions)
                 return True
             else:
-                self.apply(run.each, alike[0], subjects)
+                self.apply(run.each, alike[0], mentions)
                 self.emit((op.SPREAD, len(alike), None, alike[0]))
         return False
 

@@ -12,17 +12,21 @@ from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
 if TYPE_CHECKING:
-    from pclang.frontend.interpreter.imports import Part
+    from pclang.frontend.interpreter.imports import ImportedPart
 
 
 @dataclass(slots=True)
 class Use:
+    """A mention of a definition, and the statement that it is in."""
+
     name: tree.Name
     statement: tree.Statement
 
 
 @dataclass(slots=True, eq=False)
 class Definition:
+    """A named value or function of a file, with its code and the values that it has given so far."""
+
     kind: Literal["var", "let", "param", "import", "domain", "draw", "circuit", "conditions"]
     """The last four have no name to be used by. A `var` statement has one "domain", and with a `~` it has a
     "draw" for each name, whose parameters are the indices. The root has a node and "conditions"."""
@@ -36,7 +40,7 @@ class Definition:
     """The value for each tuple of arguments so far."""
     results_by_mode: dict[tuple[bool, Hashable], Any] = field(default_factory=dict, repr=False)
     """The same, for values that depend on what `A == B` means: see `Workspace.compares_values`."""
-    part: "Part | None" = field(default=None, repr=False)
+    part: "ImportedPart | None" = field(default=None, repr=False)
 
     @property
     def compares_values(self) -> bool | None:

@@ -19,13 +19,15 @@ from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories.story import Story
 from pclang.syntax import Source, parse_expression, tree
 
-Answer = Callable[[tree.Call, "Context"], float]
+Answer = Callable[[tree.Call, "QueryContext"], float]
 """Answers a `P`, `E` or `Var`, whose parts are not yet evaluated."""
 
 _QUERY_OFFSET = 2**50  # Past the text of all files, so that a place tells which text it is in.
 
 
 class Evaluator:
+    """Evaluates expressions that may use `names`, which are a file's definitions or a circuit's variables."""
+
     def __init__(self, names: Names, work: Workspace) -> None:
         self.names = names
         self.work = work
@@ -53,7 +55,7 @@ class Evaluator:
         """Raises `CircuitError`."""
         self.work.steps = 0
         try:
-            return Context(self, answer, {}, 0).evaluate(expression)
+            return QueryContext(self, answer, {}, 0).evaluate(expression)
         except Mistake as mistake:
             raise self.as_error(mistake) from None
 
@@ -65,7 +67,7 @@ class Evaluator:
 
 
 @dataclass(frozen=True)
-class Context:
+class QueryContext:
     """The place where a query stands, with the local names that it can see."""
 
     evaluator: Evaluator
@@ -96,4 +98,4 @@ class Context:
     def _ask(self, call: tree.Call, local: dict[str, Any]) -> float:
         if self.depth >= limits.NESTED_QUERIES:
             raise Mistake("limit-exceeded", f"queries are nested more than {limits.NESTED_QUERIES} deep")
-        return self.answer(call, Context(self.evaluator, self.answer, local, self.depth + 1))
+        return self.answer(call, QueryContext(self.evaluator, self.answer, local, self.depth + 1))

@@ -24,6 +24,8 @@ class _OpenLoop(NamedTuple):
 
 
 class FlowCompiler(ABC):
+    """Emits into `code`. `scope` has the slot of each parameter and loop variable that is in sight."""
+
     def __init__(self, code: Code) -> None:
         self.code = code
         self.scope = {name: slot for slot, name in enumerate(self.code.slots) if name}

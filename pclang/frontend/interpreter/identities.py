@@ -10,7 +10,7 @@ from pclang.frontend.semantics.values import SCALAR, LooseSet, Node, Var, member
 
 
 class Identities:
-    """Equal as `==` has it: 2 is 2.0, and the order of a set or a map does not count."""
+    """Gives equal keys if `==` holds for them: 2 is 2.0, and a set's or a map's order does not count."""
 
     def __init__(self) -> None:
         self._by_contents: dict[Hashable, object] = {}
@@ -41,7 +41,7 @@ class Identities:
 
 
 class ArgumentIdentities(Identities):
-    """Equal only if one can stand for the other: 2.0 is no index, and a loop sees a map's order."""
+    """Equal keys only if one value can replace the other: 2.0 is no index, and a loop sees a map's order."""
 
     def key(self, value: Any, depth: int = 0) -> Hashable:
         return (float, value) if type(value) is float else super().key(value, depth)

@@ -59,7 +59,7 @@ def locate(importer: Path | None, name: str) -> Path:
 
 
 @dataclass(eq=False)
-class Part:
+class ImportedPart:
     """An imported circuit, with the importing file's variable for each of its own."""
 
     imported: ImportedFile

@@ -16,7 +16,7 @@ from pclang.syntax.tree import Syntax
 _STEPS_PER_ROUND = 2  # Of a loop, at the least.
 
 
-class _Spoiled(list[Any]):
+class _FaultyResults(list[Any]):
     """The results of a comprehension that could not be run in full."""
 
 
@@ -103,7 +103,7 @@ def start_loop(run: RunState, results: int, loop: Loop, place: Syntax) -> None:
     work, slots, values = run.work, run.slots, run.stack[-1]
     items = () if values is FAULT else logic.loop_items(run.story, values, place)
     if values is FAULT:
-        slots[results] = _Spoiled()
+        slots[results] = _FaultyResults()
     work.spend(len(items))
     slots[loop.variable + 1] = len(items)
     if loop.around:
@@ -146,7 +146,7 @@ def filter_item(run: RunState, results: int, loop: int, place: Syntax) -> None:
     if type(truth) is CaseTable:
         run.open_guard(truth, True, ~results, loop)
     elif truth is not True:
-        run.slots[results] = _Spoiled() if truth is FAULT else run.slots[results]
+        run.slots[results] = _FaultyResults() if truth is FAULT else run.slots[results]
         run.position = loop
 
 
@@ -161,5 +161,7 @@ def spread(run: RunState, count: int, _b: None, place: Syntax) -> None:
 
 def finish(run: RunState, results: int, collector: Operator, place: Syntax) -> None:
     kept = run.slots[results]
-    run.stack.append(FAULT if type(kept) is _Spoiled else lifting.collect(run.story, place, collector, kept))
+    run.stack.append(
+        FAULT if type(kept) is _FaultyResults else lifting.collect(run.story, place, collector, kept)
+    )
     run.slots[results] = UNSET

@@ -32,7 +32,7 @@ Asker = Callable[[Any, dict[str, Any]], float]
 
 
 class Machine(RunState):
-    """A strict run raises its first mistake. Any other reports each, and goes on with FAULT."""
+    """Runs code. A strict run raises its first mistake. Any other reports each, and goes on with FAULT."""
 
     def __init__(self, work: Workspace, ask: Asker | None = None) -> None:
         super().__init__(work)

@@ -30,14 +30,14 @@ class LeafRun:
     columns: list[list[float]]
     """The numbers of each parameter."""
 
-    def subjects(self) -> list[tree.Name]:
+    def mentions(self) -> list[tree.Name]:
         """The first mention of each of `names`. Their values are the operands of `each` and `product`."""
-        subjects, position = [], 0
+        mentions, position = [], 0
         for name in dict.fromkeys(self.names):
             position = self.names.index(name, position)
             start = self.leaves[position].start + len(self.maker.family.name) + 1
-            subjects.append(tree.Name(start, start + len(name), name))
-        return subjects
+            mentions.append(tree.Name(start, start + len(name), name))
+        return mentions
 
     def each(self, work: Workspace, place: Syntax, operands: list[Any]) -> list[Node]:
         return list(map(Node, self._make(work, operands)))
@@ -79,13 +79,13 @@ def leaf_runs(leaves: list[Any]) -> Iterator[tuple[list[Any], LeafRun | None]]:
 
 
 def _look_up(work: Workspace, leaf: tree.PlainLeaf, values: dict[str, Any]) -> Any:
-    subject, value = leaf.arguments[0], values[leaf.words[1]]
-    if not isinstance(subject, tree.Index):
+    variable, value = leaf.arguments[0], values[leaf.words[1]]
+    if not isinstance(variable, tree.Index):
         return value
     try:
-        return operators.index(work, subject, [value, int(leaf.words[2])])
+        return operators.index(work, variable, [value, int(leaf.words[2])])
     except Mistake as mistake:
-        work.report(work.placed(mistake, subject))
+        work.report(work.placed(mistake, variable))
         return FAULT
 
 

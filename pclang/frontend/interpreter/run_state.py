@@ -13,7 +13,7 @@ from pclang.frontend.stories.values import CaseTable, Failure, Maybe
 from pclang.syntax.tree import Syntax
 
 STEPS_PER_CALL = 16  # Its value is kept, and steps stand for memory too.
-_SUSPICIOUS_DEPTH = 32  # Of calls under a guard, at which it is first asked whether they can be reached.
+_FIRST_CHECKED_DEPTH = 32  # Of calls under a guard, at which it is first asked whether they can be reached.
 UNSET: Any = object()
 IN_PROGRESS: Any = object()
 
@@ -64,7 +64,7 @@ class RunState:
         self.guards: list[Guard] = []
         self.stack: list[Any] = []
         self.is_strict = work.is_strict
-        self.suspicious_depth = _SUSPICIOUS_DEPTH
+        self.next_checked_depth = _FIRST_CHECKED_DEPTH
 
     def start(self, code: Code, arguments: tuple[Any, ...]) -> None:
         self.code, self.position = code, 0

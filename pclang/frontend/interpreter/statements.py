@@ -9,7 +9,7 @@ from pclang.diagnostics import Mistake
 from pclang.frontend.interpreter import instructions as op
 from pclang.frontend.interpreter.compiler import Compiler
 from pclang.frontend.interpreter.definitions import Definition, Names, duplicate
-from pclang.frontend.interpreter.imports import ImportedFile, Part
+from pclang.frontend.interpreter.imports import ImportedFile, ImportedPart
 from pclang.frontend.mistakes import Reporter
 from pclang.frontend.semantics import nodes
 from pclang.frontend.semantics.declarations import by_name, declare, share
@@ -25,6 +25,8 @@ Importer = Callable[[Path | None, tree.Import], ImportedFile | None]
 
 @dataclass
 class Outline:
+    """A file's definitions, compiled but not yet evaluated."""
+
     names: Names = field(default_factory=Names)
     definitions: list[Definition] = field(default_factory=list)
     """In written order, with the circuit and with those whose name was taken."""
@@ -35,7 +37,7 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class _Within:
+class _Importing:
     """For an imported file, whose definitions are evaluated again among the importing file's variables."""
 
     statement: tree.Import
@@ -43,35 +45,35 @@ class _Within:
     summed_out: Collection[str]
 
 
-def outline(
-    module: tree.Module, work: Workspace, importer: Importer, within: _Within | None = None
+def make_outline(
+    module: tree.Module, work: Workspace, importer: Importer, importing: _Importing | None = None
 ) -> Outline:
     """Names may be used before they are defined, so all are collected before any is looked up."""
-    result, reporter = Outline(), work.reporter
+    outline, reporter = Outline(), work.reporter
     for statement in module.statements:
         if isinstance(statement, tree.Broken):
-            result.names.unparsed |= statement.names
+            outline.names.unparsed |= statement.names
         elif isinstance(statement, tree.Root):
-            result.definitions += [] if within else _root_definitions(result, statement, reporter)
+            outline.definitions += [] if importing else _root_definitions(outline, statement, reporter)
         else:
-            result.definitions += _definitions(statement, reporter, within is None)
-    for definition in result.definitions:
-        if definition.kind in _NAMED:
-            result.names.add(definition, reporter)
-    _import_parts(result, work, importer, within)
-    _compile(result, reporter, within)
+            outline.definitions += _definitions(statement, reporter, importing is None)
+    for definition in outline.definitions:
+        if definition.kind in _NAMED_KINDS:
+            outline.names.add(definition, reporter)
+    _import_parts(outline, work, importer, importing)
+    _compile(outline, reporter, importing)
     for statement in module.statements:
-        if isinstance(statement, tree.Assert) and not within:
-            Compiler(result.names, reporter, statement).value(statement.condition)
-    _forget_duplicates(result)
-    if result.root is None and not module.diagnostics and not within:
+        if isinstance(statement, tree.Assert) and not importing:
+            Compiler(outline.names, reporter, statement).value(statement.condition)
+    _forget_duplicates(outline)
+    if outline.root is None and not module.diagnostics and not importing:
         first = tree.Syntax(module.source.first, module.source.first)
         help = "name the root, as in `circuit model = …`, or `circuit model` if every variable has a `~`"
         reporter.report(Mistake("missing-circuit", "this file has no `circuit` statement", first, help=help))
-    return result
+    return outline
 
 
-_NAMED = ("var", "let", "param", "import")
+_NAMED_KINDS = ("var", "let", "param", "import")
 
 
 def _definitions(statement: tree.Statement, reporter: Reporter, with_draws: bool) -> list[Definition]:
@@ -108,43 +110,45 @@ def _parameters(names: Collection[tree.Expression | None], reporter: Reporter) -
     return tuple(name.name if isinstance(name, tree.Name) else "" for name in names)
 
 
-def _root_definitions(result: Outline, statement: tree.Root, reporter: Reporter) -> list[Definition]:
+def _root_definitions(outline: Outline, statement: tree.Root, reporter: Reporter) -> list[Definition]:
     node = Definition("circuit", statement.name, statement) if statement.value else None
     conditions = Definition("conditions", statement.name, statement) if statement.conditions else None
-    if result.root is None:
-        result.root, result.node, result.conditions = statement, node, conditions
-        result.names.root = statement.name.name
+    if outline.root is None:
+        outline.root, outline.node, outline.conditions = statement, node, conditions
+        outline.names.root = statement.name.name
     else:
         mistake = Mistake("duplicate-circuit", "a file has exactly one `circuit`", statement.name)
-        mistake.notes = [("the first is here", result.root.name)]
+        mistake.notes = [("the first is here", outline.root.name)]
         mistake.help = "name the other nodes with `let`"
         reporter.report(mistake)
     return [each for each in (node, conditions) if each]
 
 
-def _import_parts(result: Outline, work: Workspace, importer: Importer, within: _Within | None) -> None:
+def _import_parts(
+    outline: Outline, work: Workspace, importer: Importer, importing: _Importing | None
+) -> None:
     """Each part's variables can be named directly, unless the file has a definition of that name."""
-    names, brought = result.names, dict[Var, tree.Import]()
-    for definition in result.definitions:
+    names, imported_by = outline.names, dict[Var, tree.Import]()
+    for definition in outline.definitions:
         if not isinstance(statement := definition.statement, tree.Import):
             continue
         if (imported := importer(work.reporter.source_of(statement).file, statement)) is None:
             names.is_incomplete = True
             continue
-        outer = within or _Within(statement, ())
+        outer = importing or _Importing(statement, ())
         variables = [
             share(work, variable, statement, outer.statement) for variable in imported.circuit.variables
         ]
-        inner = _Within(outer.statement, {*outer.summed_out, *imported.summed_out})
-        definition.part = Part(
+        inner = _Importing(outer.statement, {*outer.summed_out, *imported.summed_out})
+        definition.part = ImportedPart(
             imported, variables, cache(partial(_outline_part, imported, work, importer, inner))
         )
-        brought = dict.fromkeys(variables, statement) | brought
-    for name, value in by_name(list(brought)).items():
+        imported_by = dict.fromkeys(variables, statement) | imported_by
+    for name, value in by_name(list(imported_by)).items():
         first = value
         while type(first) is not Var:
             first = first[0] if type(first) is tuple else next(iter(first.values()))
-        where = brought[first]
+        where = imported_by[first]
         definition = Definition(
             "var", tree.Name(where.name.start, where.name.end, name), where, results={(): value}
         )
@@ -152,7 +156,7 @@ def _import_parts(result: Outline, work: Workspace, importer: Importer, within: 
 
 
 def _outline_part(
-    imported: ImportedFile, work: Workspace, importer: Importer, within: _Within
+    imported: ImportedFile, work: Workspace, importer: Importer, importing: _Importing
 ) -> Names | None:
     if imported.text is None:
         return None
@@ -160,28 +164,28 @@ def _outline_part(
     module = parse(imported.text, str(imported.path), work.reporter.free_offset())
     module.source.file = module.source.load_from = imported.path
     work.reporter.add_source(module.source)
-    return outline(module, work, importer, within).names
+    return make_outline(module, work, importer, importing).names
 
 
-def _compile(result: Outline, reporter: Reporter, within: _Within | None) -> None:
-    drawn = {id(each.name): each for each in result.definitions if each.kind == "draw"}
-    for definition in result.definitions:
+def _compile(outline: Outline, reporter: Reporter, importing: _Importing | None) -> None:
+    drawn = {id(each.name): each for each in outline.definitions if each.kind == "draw"}
+    for definition in outline.definitions:
         statement, kind = definition.statement, definition.kind
         compiler = Compiler(
-            result.names, reporter, statement, definition.parameters, in_event=kind == "conditions"
+            outline.names, reporter, statement, definition.parameters, in_event=kind == "conditions"
         )
         match statement:
             case tree.Let() if definition.is_draw:
-                finish = partial(draws.draw_hidden, within.summed_out if within else ())
+                finish = partial(draws.draw_hidden, importing.summed_out if importing else ())
                 compiler.apply(finish, statement.value, [statement.value])
-            case tree.Param() if not within:  # The numbers of an imported file are fixed.
+            case tree.Param() if not importing:  # The numbers of an imported file are fixed.
                 compiler.apply(declare_param, statement, [statement.value])
             case tree.Let() | tree.Param():
                 compiler.value(statement.value)
             case tree.Root() if kind == "conditions":
                 for condition in statement.conditions:
                     compiler.apply(logic.as_event, condition, [condition])
-                finish = root.set_conditions if definition is result.conditions else lambda *_: FAULT  # type: ignore[assignment]
+                finish = root.set_conditions if definition is outline.conditions else lambda *_: FAULT  # type: ignore[assignment]
                 compiler.emit((op.APPLY, finish, len(statement.conditions), statement.name))
             case tree.Root(value=tree.Expression() as value):
                 compiler.factor(value)
@@ -196,7 +200,7 @@ def _compile(result: Outline, reporter: Reporter, within: _Within | None) -> Non
                 compiler.emit((op.CALL, domain, 0, declared))
                 for size in declared.sizes:
                     compiler.value(size.values if isinstance(size, tree.For) else size)
-                maker = partial(declare, drawn.get(id(declared.name)), within is None)
+                maker = partial(declare, drawn.get(id(declared.name)), importing is None)
                 compiler.emit((op.APPLY, maker, 1 + len(declared.sizes), declared))
             case tree.Var(draw=tree.Expression() as draw):
                 compiler.value(draw)
@@ -207,11 +211,11 @@ def _compile(result: Outline, reporter: Reporter, within: _Within | None) -> Non
         definition.code = compiler.finish(statement)
 
 
-def _forget_duplicates(result: Outline) -> None:
-    """Nobody can tell which of two definitions was meant, so no fault is drawn from using either."""
-    for definition in result.definitions:
-        if definition.kind in _NAMED:
-            first = result.names.definitions[definition.name.name]
+def _forget_duplicates(outline: Outline) -> None:
+    """A name that is defined twice gets the value FAULT, so that using it causes no further report."""
+    for definition in outline.definitions:
+        if definition.kind in _NAMED_KINDS:
+            first = outline.names.definitions[definition.name.name]
             if first is not definition:
                 for each in (first, definition):
                     each.code.instructions.insert(-1, (op.APPLY, lambda *_: FAULT, 1, each.name))

@@ -23,13 +23,9 @@ def with_asserts_of(old_text: str, new_text: str, path: str) -> str:
     defined, needed = _definitions(new), _definitions(old)
     for statement in carried:
         for node in tree.walk(statement):
-            name = (
-                node.path[0].name
-                if isinstance(node, tree.Member)
-                else node.name
-                if isinstance(node, tree.Name)
-                else ""
-            )
+            if not isinstance(node, tree.Name):
+                continue
+            name = node.path[0].name if isinstance(node, tree.Member) else node.name
             if name in defined or (definition := needed.pop(name, None)) is None:
                 continue
             if isinstance(definition, tree.Var) or getattr(definition, "is_draw", False):
@@ -55,7 +51,7 @@ def _definitions(module: tree.Module) -> dict[str, tree.Statement]:
 
 
 def _with_comments(text: str, statement: tree.Statement) -> str:
-    """Those just above it, and at its end. A `param` that the circuit has lost is only a `let`."""
+    """The statement with the comments just above it and at its end. A `param` becomes a `let`."""
     lines = text[: statement.start].split("\n")
     above: list[str] = []
     while (
@@ -65,9 +61,5 @@ def _with_comments(text: str, statement: tree.Statement) -> str:
     ):
         above.insert(0, lines[-2 - len(above)])
     after = re.match(r"[ \t]*#.*", text[statement.end :])
-    return "\n".join(
-        [
-            *above,
-            re.sub(r"^param\b", "let", text[statement.start : statement.end]) + (after[0] if after else ""),
-        ]
-    )
+    written = re.sub(r"^param\b", "let", text[statement.start : statement.end])
+    return "\n".join([*above, written + (after[0] if after else "")])

@@ -16,7 +16,7 @@ INDICATOR, UNIFORM = BY_NAME["Indicator"], BY_NAME["Uniform"]
 _SHORT_LIST = 8
 
 
-class Leaf(NamedTuple):
+class PrintableLeaf(NamedTuple):
     family: Family
     variable: int
     arguments: dict[str, Any]
@@ -36,16 +36,16 @@ class LeafWriter:
         family = FAMILIES[self._families[node]] if self._families[node] >= 0 else None
         return family is INDICATOR or (family is UNIFORM and self.read(node).family is INDICATOR)
 
-    def read(self, node: int) -> Leaf:
+    def read(self, node: int) -> PrintableLeaf:
         family, variable = FAMILIES[self._families[node]], self._variables[node]
         numbers = self._parameters[self._starts[node] : self._starts[node + 1]]
         if family is INDICATOR:
-            return Leaf(family, variable, {"value": self._domains[variable].value(numbers[0])})
+            return PrintableLeaf(family, variable, {"value": self._domains[variable].value(numbers[0])})
         domain = self._domains[variable]
         if family is UNIFORM and domain.step and domain.recording:
             value = float(domain.recording.record(numbers[0]))
             if domain.interval(value) == tuple(numbers):
-                return Leaf(INDICATOR, variable, {"value": domain.value(value)})
+                return PrintableLeaf(INDICATOR, variable, {"value": domain.value(value)})
         arguments: dict[str, Any] = family.unpack(numbers)
         if self._circuit.bindings:
             spelled = iter(self._numbers.spelled(self._circuit.parameter_numbers(node)))
@@ -54,13 +54,13 @@ class LeafWriter:
                     arguments[name] = [next(spelled) for _ in arguments[name]]
                 elif type(number := next(spelled)) is Spelled:
                     arguments[name] = number
-        return Leaf(family, variable, arguments)
+        return PrintableLeaf(family, variable, arguments)
 
-    def likeness(self, leaf: Leaf) -> Hashable:
+    def likeness(self, leaf: PrintableLeaf) -> Hashable:
         """Equal for leaves that can share a comprehension."""
         return leaf.family, *leaf.arguments
 
-    def one(self, leaf: Leaf) -> str:
+    def one(self, leaf: PrintableLeaf) -> str:
         domain, written = self._domains[leaf.variable], {}
         for name, value in leaf.arguments.items():
             if type(value) is list and len(value) <= _SHORT_LIST and domain.kind == "labels":
@@ -81,7 +81,7 @@ class LeafWriter:
         cov = spell([[row[column] for column in columns] for row in numbers])
         return f"{COORDINATE.name}([{over}] | mean={mean}, cov={cov})"
 
-    def generator(self, owner: str, run: list[Leaf]) -> str:
+    def generator(self, owner: str, run: list[PrintableLeaf]) -> str:
         """A comprehension without its brackets, over lists that are named after `owner`."""
         variable = self._variable_column(owner, [leaf.variable for leaf in run])
         written = {name: self.page.column(owner, name, _column(run, name)) for name in run[0].arguments}
@@ -100,7 +100,7 @@ class LeafWriter:
         return f"{array}[{page.column(owner, 'over', positions)}]"
 
 
-def _column(run: list[Leaf], name: str) -> list[Any]:
+def _column(run: list[PrintableLeaf], name: str) -> list[Any]:
     return [leaf.arguments[name] for leaf in run]
 
 

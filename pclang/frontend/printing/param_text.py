@@ -29,7 +29,7 @@ _LONGEST_INLINE = 40
 _LEAST_FACTOR, _LOG_STEP, _MOST_STEPS = 1e-250, 690.0, 10_000
 
 
-class Written(NamedTuple):
+class PrintableGraph(NamedTuple):
     """A circuit in the form that text can say: no node lacks a variable, and no product has weights."""
 
     graph: Graph
@@ -37,15 +37,15 @@ class Written(NamedTuple):
     """Sums from this node on may have any total."""
 
 
-def as_written(circuit: Graph) -> Written:
+def as_written(circuit: Graph) -> PrintableGraph:
     """With the circuit's `param`s, unless text cannot say all that depends on them."""
     graph = circuit.parametric
     if graph is not None and _can_spell(graph):
         if graph is circuit:
-            return _with_mass(Written(graph, graph.num_nodes))
+            return _with_mass(PrintableGraph(graph, graph.num_nodes))
         if (folded := _without_scalars(graph)) is not None:
-            return _with_mass(Written(folded, 0))
-    return _with_mass(Written(replace(circuit, bindings=None), circuit.num_nodes))
+            return _with_mass(PrintableGraph(folded, 0))
+    return _with_mass(PrintableGraph(replace(circuit, bindings=None), circuit.num_nodes))
 
 
 def _can_spell(graph: Graph) -> bool:
@@ -98,7 +98,7 @@ def mass_factors(graph: Graph) -> list[float]:
     return [math.exp(graph.log_mass / steps)] * steps
 
 
-def _with_mass(written: Written) -> Written:
+def _with_mass(written: PrintableGraph) -> PrintableGraph:
     """The root times its mass."""
     graph = written.graph
     if not (factors := mass_factors(graph)):
@@ -113,7 +113,7 @@ def _with_mass(written: Written) -> Written:
 class NumberWriter:
     """Spells expressions, and gives the long ones names in `statements`."""
 
-    def __init__(self, written: Written, page: Page) -> None:
+    def __init__(self, written: PrintableGraph, page: Page) -> None:
         graph, self._page = written.graph, page
         self._table = table = graph.bindings.expressions if graph.bindings else Expressions()
         self._is_checked = written.first_unnormalized > 0

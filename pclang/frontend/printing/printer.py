@@ -41,6 +41,8 @@ def heading(circuit: Graph) -> str:
 
 
 class Printer:
+    """Writes one circuit. It names the nodes that are shared or large, and puts the others inline."""
+
     def __init__(self, circuit: Graph) -> None:
         written = as_written(circuit)
         self.circuit = circuit = written.graph

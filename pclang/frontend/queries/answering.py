@@ -14,7 +14,7 @@ from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats, Ints
 from pclang.diagnostics import Diagnostic, Mistake, Note
 from pclang.errors import CircuitError, DataError, PclangError
-from pclang.frontend.interpreter.evaluator import Answer, Context, Evaluator
+from pclang.frontend.interpreter.evaluator import Answer, Evaluator, QueryContext
 from pclang.frontend.semantics.leaves import not_a_value
 from pclang.frontend.semantics.numbers import too_large
 from pclang.frontend.semantics.underflow import LoggedFloat
@@ -27,7 +27,7 @@ from pclang.frontend.stories.values import CaseTable, Failure, Formula, Pieces, 
 from pclang.knowledge import FactorGraph, Given, Impossible
 from pclang.syntax import tree
 
-_SHOWN = 8
+_MOST_SHOWN = 8
 """How many values a failed `assert` lists."""
 
 
@@ -60,10 +60,10 @@ class Queries:
         """
         items = self._evaluator.parse(text, "<event>", goal="conditions")
         try:
-            lowering, _ = self._given(items.items, Context(self._evaluator, self._answer, {}, 0))  # type: ignore[attr-defined]
+            lowering, _ = self._given(items.items, QueryContext(self._evaluator, self._answer, {}, 0))  # type: ignore[attr-defined]
         except Mistake as mistake:
             raise self._evaluator.as_error(self._evaluator.work.placed(mistake, items)) from None
-        lowering.attach_base()
+        lowering.attach_root_node()
         return lowering.graph, lowering.given()
 
     # Asserts.
@@ -92,12 +92,12 @@ class Queries:
             return None
         answers: dict[str, float] = {}
 
-        def recorded(call: tree.Call, context: Context) -> float:
+        def recorded(call: tree.Call, context: QueryContext) -> float:
             answers[_label(call, context)] = value = self._answer(call, context)
             return value
 
         part, values = self._false_part(statement.condition, recorded)
-        notes = tuple(Note(f"{label} is {value}") for label, value in islice(answers.items(), _SHOWN))
+        notes = tuple(Note(f"{label} is {value}") for label, value in islice(answers.items(), _MOST_SHOWN))
         source = self._evaluator.work.reporter.source
         return Diagnostic(
             "assertion-failed", f"{values} is false", source.path, source.span(part), notes=notes
@@ -136,7 +136,7 @@ class Queries:
 
     # Queries.
 
-    def _answer(self, call: tree.Call, context: Context) -> float:
+    def _answer(self, call: tree.Call, context: QueryContext) -> float:
         name = call.function.name
         if name == "P" and not call.arguments:
             raise Mistake("type-error", "`P` needs an event", help="write one, as in `P(X = 1)`")
@@ -155,7 +155,9 @@ class Queries:
             measure = "density" if lowering.points else "probability"
             raise DataError(f"in {_label(call, context)}, the condition has {measure} zero") from None
 
-    def _given(self, items: Sequence[tree.Expression], context: Context) -> tuple[FactorLowering, list[Any]]:
+    def _given(
+        self, items: Sequence[tree.Expression], context: QueryContext
+    ) -> tuple[FactorLowering, list[Any]]:
         """A lowering that holds these conditions and the root's, and their events."""
         story, conditions = self._story, [self._story.conditions]
         events = [_event(item, context) for item in items]
@@ -173,7 +175,7 @@ class Queries:
         return lowering, conditions
 
     def _events(
-        self, items: Sequence[tree.Expression], context: Context, lowering: FactorLowering
+        self, items: Sequence[tree.Expression], context: QueryContext, lowering: FactorLowering
     ) -> list[Any]:
         events = [_event(item, context) for item in items]
         for item, event in zip(items, events, strict=True):
@@ -195,7 +197,7 @@ class Queries:
         return choices, outcomes, rows.sum(axis=1)[logs > -np.inf], logs[logs > -np.inf]
 
     def _moment(
-        self, call: tree.Call, context: Context, lowering: FactorLowering, conditions: Sequence[Any]
+        self, call: tree.Call, context: QueryContext, lowering: FactorLowering, conditions: Sequence[Any]
     ) -> float:
         (argument,), is_mean = call.arguments, call.function.name == "E"
         value, degree = context.evaluate(argument, _as_quantity), 1 + is_mean
@@ -224,13 +226,13 @@ class Queries:
         return answer
 
 
-def _event(item: tree.Expression, context: Context) -> Any:
-    """`P(Die = 7)` would be 0, but is taken for a slip."""
+def _event(item: tree.Expression, context: QueryContext) -> Any:
+    """`P(Die = 7)` would be 0, but is taken for a typing mistake."""
     event = context.evaluate(item, logic.as_event)
     if event is False and isinstance(item, tree.Equation) and isinstance(item.right, tree.Constant):
-        subject = context.evaluate(item.left, lambda _work, _place, operands: operands[0])
-        if type(subject) is Var and subject.variable.domain.cell(item.right.value) is None:
-            raise not_a_value(subject.variable, item.right.value, item.right)
+        tested = context.evaluate(item.left, lambda _work, _place, operands: operands[0])
+        if type(tested) is Var and tested.variable.domain.cell(item.right.value) is None:
+            raise not_a_value(tested.variable, item.right.value, item.right)
     return event
 
 
@@ -262,7 +264,7 @@ def _refuse_massless_point(item: tree.Expression, event: Any, lowering: FactorLo
                 raise Mistake("domain-mismatch", message, item, help=help)
 
 
-def _label(call: tree.Call, context: Context) -> str:
+def _label(call: tree.Call, context: QueryContext) -> str:
     """The query on one line, with the local names that it uses."""
     used = {node.name for node in tree.walk(call) if isinstance(node, tree.Name)}
     bindings = ", ".join(f"{name} = {show(value)}" for name, value in context.local.items() if name in used)

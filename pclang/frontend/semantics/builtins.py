@@ -209,9 +209,8 @@ def _whole_numbers(work: Workspace, call: tree.Call, *numbers: Any) -> tuple[int
 def _comb(work: Workspace, call: tree.Call, *numbers: Any) -> Number:
     n, k = _whole_numbers(work, call, *numbers)
     fewer = min(k, n - k)
-    if (
-        fewer > 0 and fewer * (math.log10(n) - math.log10(fewer)) > limits.DIGITS
-    ):  # It has more digits than this.
+    fewest_digits = fewer * (math.log10(n) - math.log10(fewer)) if fewer > 0 else 0
+    if fewest_digits > limits.DIGITS:
         raise too_large()
     work.spend(max(fewer, 0))
     return calculate("*", math.comb(n, k), 1)

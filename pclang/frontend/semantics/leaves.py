@@ -31,7 +31,7 @@ from pclang.syntax.tree import Syntax
 FAMILIES = {name: family for name, family in BY_NAME.items() if name != "Indicator"} | {
     COORDINATE.name: COORDINATE
 }
-"""Those that a file can name."""
+"""The families that a file can call by name."""
 
 
 def indicator(work: Workspace, place: tree.Indicator, operands: list[Any]) -> Node:
@@ -134,7 +134,7 @@ class LeafMaker:
         """A leaf for each variable, from a column of floats for each parameter. None if any is wrong."""
         family = self.family
         work.foresee(work.steps + STEPS_PER_NODE * len(variables))
-        if self._is_simple and len(columns) == 1:  # Then its least and its greatest speak for a column.
+        if self._is_simple and len(columns) == 1:  # Then only the extremes need checking.
             (numbers,), allowed = columns, self.parameters[0].allowed
             if not (allowed.holds(min(numbers)) and allowed.holds(max(numbers))):
                 return None

@@ -28,7 +28,7 @@ from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
 _SUMMANDS = {Node, Terms}
-_DECIDES, _IS_KEY = "it decides a condition", "it is a key or a member of a set"
+_DECIDES_A_CONDITION, _IS_KEY = "it decides a condition", "it is a key or a member of a set"
 
 
 def index(work: Workspace, place: tree.Index, operands: list[Any]) -> Any:
@@ -193,7 +193,7 @@ def _test(work: Workspace, place: Syntax, sign: str, left: Any, right: Any) -> b
     outcome = work.builder.expressions.apply(
         operations.EQUAL if sign in ("==", "!=") else operations.LESS, *operands
     )
-    return bool(decided(work, outcome, _DECIDES, place)) == (sign in ("==", "<", ">"))
+    return bool(decided(work, outcome, _DECIDES_A_CONDITION, place)) == (sign in ("==", "<", ">"))
 
 
 def compare(work: Workspace, place: Syntax, sign: str, left: Any, right: Any) -> Any:
@@ -204,9 +204,11 @@ def compare(work: Workspace, place: Syntax, sign: str, left: Any, right: Any) ->
             if Expression in (type(left), type(right)):
                 return _test(work, place, sign, left, right)
         else:
-            left = decided(work, left, _DECIDES, place)
+            left = decided(work, left, _DECIDES_A_CONDITION, place)
             right = (
-                right if "in" in sign and isinstance(right, dict) else decided(work, right, _DECIDES, place)
+                right
+                if "in" in sign and isinstance(right, dict)
+                else decided(work, right, _DECIDES_A_CONDITION, place)
             )
     if sign in ("in", "not in"):
         return _contains(work, right, left) == (sign == "in")

@@ -59,12 +59,15 @@ def replaced(value: Any, change: Callable[[Any], Any], *, ranges: bool = False) 
 
 
 def present(value: Any) -> Any:
-    """With each expression's present value in its place, for what is no part of the circuit."""
+    """The value with each expression replaced by the number that it is now."""
     return replaced(value, lambda item: item.value if type(item) is Expression else item)
 
 
 def decided(work: Workspace, value: Any, cause: str, place: Syntax) -> Any:
-    """As `present`, for what shapes the circuit. `cause` completes "it cannot change, because …"."""
+    """As `present`, for a value that shapes the circuit, whose `param`s must then never change it.
+
+    `cause` completes the message "it cannot change, because …".
+    """
     if not work.builder.expressions.params:
         return value
 
@@ -80,7 +83,7 @@ def decided(work: Workspace, value: Any, cause: str, place: Syntax) -> Any:
 
 
 def record_decisions(work: Workspace, definitions: Sequence[Definition]) -> None:
-    """Keep the decisions of what the variables and the root use. An `assert`'s do not count."""
+    """Freeze the expressions that `decided` noted for a variable or the root, but not for an `assert`."""
     if not work.decisions:
         return
     mentions: dict[int, list[int]] = {}  # Statements are known by their addresses.

@@ -20,13 +20,8 @@ def log_of(number: float) -> float:
 
 
 def _sign(number: float) -> int:
-    return (
-        0
-        if not number
-        else -1
-        if number.real < 0 or (not number.real and math.copysign(1, number) < 0)
-        else 1
-    )
+    """It is known also for a number that has underflowed, whose float is a zero with a sign."""
+    return int(math.copysign(1, number.real)) if number else 0
 
 
 def is_tiny(number: object) -> bool:

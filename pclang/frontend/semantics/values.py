@@ -1,4 +1,4 @@
-"""What an expression can be worth.
+"""The values that an expression can have.
 
 Numbers and strings are Python's, a list is a tuple, a map is a dict, and a set or a range is a `Domain`.
 A number that depends on a `param` is an `Expression`.
@@ -35,7 +35,7 @@ class Var:
     draw: "Invocation | None" = None
     """What draws it, if it has a `~`."""
     value: Any = None
-    """What it is worth as a random value, once it has been read."""
+    """Its random value, once `Story.read` has worked that out."""
 
 
 class StoryValue:
@@ -71,7 +71,7 @@ class LooseSet(frozenset[Any]):
 
 
 def members(value: Any) -> Sequence[Any]:
-    """What a loop over the value gives."""
+    """The items that a loop over the value visits."""
     if isinstance(value, tuple):
         return value
     if isinstance(value, Domain) and value.is_finite:

@@ -26,6 +26,8 @@ _STEPS_PER_MISTAKE = 40
 
 
 class Workspace:
+    """The builder, the variables, the budget of steps, and where each node was written."""
+
     story: "Story"
 
     def __init__(self, reporter: Reporter) -> None:
@@ -49,9 +51,12 @@ class Workspace:
         self.compares_values = False
         """Whether `A == B` is an event, as in a draw or a query, or asks which variable it is."""
         self.variable_tests = 0
-        """How often that has mattered."""
+        """How many operators so far had a result that depended on `compares_values`."""
         self.trial: int | None = None
-        """While a `let` is evaluated on its own, `variable_tests` when that began."""
+        """While a `let` is evaluated before any use of it, what `variable_tests` was at the start.
+
+        A mistake after a further test is postponed, since each use says for itself what `A == B` means.
+        """
         self.has_draws = False
 
         self.builder = Builder()
@@ -116,6 +121,7 @@ class Workspace:
         return numbers
 
     def record_unwritten(self, place: Syntax) -> None:
+        """As `record_block`, for nodes that were imported or compiled, and so are not in the text."""
         self.record_block(place)
         self.unwritten.append(self.blocks[-1])
 
@@ -138,7 +144,7 @@ class Workspace:
         return places, np.array(counts + [1] * (len(self.places) - done), dtype=np.int64)
 
     def check_size(self, nodes: int, edges: int, place: Syntax) -> None:
-        """Before so many more are added."""
+        """Refuse now if so many more nodes and edges would pass the limits."""
         if len(self.places) + nodes > limits.NODES or len(self.edge_places) + edges > limits.EDGES:
             raise self._too_large(place)
 
@@ -175,7 +181,7 @@ class Workspace:
         loops: Iterable[tuple[str, Any]],
         more: Iterable[str] = (),
     ) -> Mistake:
-        """`more` says which values of variables lead to it."""
+        """The mistake, with "(when n = 3, …)" after its message. `more` adds variables' values to that."""
         bindings = list(loops)
         if invocation and invocation.arguments:
             bindings[:0] = zip(invocation.definition.parameters, invocation.arguments, strict=True)

@@ -23,8 +23,8 @@ from pclang.frontend.stories.logic import (
     operand,
     presences,
     select,
-    settled,
     truth,
+    unless_failed,
 )
 from pclang.frontend.stories.story import Story
 from pclang.frontend.stories.values import (
@@ -54,7 +54,7 @@ def combine(story: Story, place: Syntax, sign: str, left: Any, right: Any) -> An
     if not kinds.isdisjoint(DISTRIBUTIONS):
         return mix(story, place, sign, left, right)
     if Formula in kinds and sign == "//":
-        return settled(reals.floor(story, place, reals.step(story, place, "/", left, right)))
+        return unless_failed(reals.floor(story, place, reals.step(story, place, "/", left, right)))
     if Formula in kinds and sign == "%":
         listed = [reals.finite(story, each, place, "an operand of `%`") for each in (left, right)]
         return combine(story, place, sign, *listed)

@@ -12,7 +12,7 @@ from pclang.frontend.semantics.leaves import not_a_value
 from pclang.frontend.semantics.params import decided
 from pclang.frontend.semantics.values import NUMBER, SCALAR, LooseSet, Var, members
 from pclang.frontend.stories import reals
-from pclang.frontend.stories.logic import all_hold, join, lift, operand, select, settled, whole
+from pclang.frontend.stories.logic import all_hold, enumerated, join, lift, operand, select, unless_failed
 from pclang.frontend.stories.story import Story
 from pclang.frontend.stories.values import DISTRIBUTIONS, CaseTable, Filtered, Formula, Maybe, item_values
 from pclang.syntax import tree
@@ -90,14 +90,16 @@ def compare(story: Story, place: Syntax, sign: str, left: Any, right: Any) -> An
     if CaseTable in (type(left), type(right)):
         return lift(story, partial(compare, story, place, sign), [left, right], sign, place)
     if type(left) is Formula:
-        return settled(reals.test(story, place, sign, left, right))
+        return unless_failed(reals.test(story, place, sign, left, right))
     if type(right) is Formula:
-        return settled(reals.test(story, place, _MIRRORED[sign], right, left))
+        return unless_failed(reals.test(story, place, _MIRRORED[sign], right, left))
     kinds = {type(left), type(right)}
     if sign in _ORDERS or not (LooseSet in kinds or kinds in ({tuple}, {dict})):
         return operators.compare(story.work, place, sign, left, right)
     if kinds != {tuple}:
-        return compare(story, place, sign, *[whole(story, side, place, "compared") for side in (left, right)])
+        return compare(
+            story, place, sign, *[enumerated(story, side, place, "compared") for side in (left, right)]
+        )
     if len(left) != len(right):
         return sign == "!="
     story.require_draws(left + right)
@@ -118,7 +120,7 @@ def _contains(story: Story, place: Syntax, collection: Any, item: Any) -> Any:
     if type(item) is Formula:
         return _contains_formula(story, place, collection, item)
     if story.is_random(item):
-        return _contains(story, place, collection, whole(story, item, place, "looked for in a list"))
+        return _contains(story, place, collection, enumerated(story, item, place, "looked for in a list"))
     return operators.compare(story.work, place, "in", item, collection)
 
 
@@ -146,7 +148,10 @@ def _contains_formula(story: Story, place: Syntax, collection: Any, formula: For
             raise reals.not_a_number(formula, number)
     if formula.operator:
         return join(
-            story, [settled(reals.test(story, place, "==", formula, each)) for each in numbers], True, place
+            story,
+            [unless_failed(reals.test(story, place, "==", formula, each)) for each in numbers],
+            True,
+            place,
         )
     cells = map(variable.var.variable.domain.cell, numbers)
     return reals.among(story, variable, [cell for cell in cells if cell is not None])

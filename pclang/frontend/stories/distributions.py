@@ -16,7 +16,7 @@ from pclang.frontend.semantics.params import present
 from pclang.frontend.semantics.underflow import log_of
 from pclang.frontend.semantics.values import FAULT, QUANTITY, Terms, describe, members
 from pclang.frontend.semantics.workspace import Workspace
-from pclang.frontend.stories.logic import choose, lift, operand, settled, whole
+from pclang.frontend.stories.logic import choose, enumerated, lift, operand, unless_failed
 from pclang.frontend.stories.story import RANDOM, Story
 from pclang.frontend.stories.values import (
     DISTRIBUTIONS,
@@ -44,7 +44,9 @@ def family_draw(
     for value, equation, parameter in zip(operands, call.after_bar, maker.parameters, strict=True):
         given = equation.right  # type: ignore[attr-defined]
         try:
-            arguments.append(whole(story, value, given, f"the `{parameter.name}` of `{maker.family.name}`"))
+            arguments.append(
+                enumerated(story, value, given, f"the `{parameter.name}` of `{maker.family.name}`")
+            )
         except Mistake as mistake:
             if mistake.rule != "not-tractable" or (maker.family.name, parameter.name) != ("Normal", "mean"):
                 raise work.placed(mistake, given) from None
@@ -157,7 +159,7 @@ def resolved(story: Story, value: Any, place: Syntax) -> Any:
         )
 
     options = [story.tables.attempt(picked, [case], place) if picks_random(case) else case for case in cases]
-    return settled(choose(story, value, options, place) if type(value) is CaseTable else options[0])
+    return unless_failed(choose(story, value, options, place) if type(value) is CaseTable else options[0])
 
 
 class Listing(NamedTuple):

@@ -21,7 +21,7 @@ from pclang.frontend.semantics.values import FAULT, QUANTITY, Node, Terms, Var, 
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories import reals
 from pclang.frontend.stories.distributions import listing_of, options_of, resolved, weighted_options
-from pclang.frontend.stories.logic import settled
+from pclang.frontend.stories.logic import unless_failed
 from pclang.frontend.stories.moments import polynomial
 from pclang.frontend.stories.story import Risk, Story, value_in
 from pclang.frontend.stories.values import (
@@ -54,7 +54,7 @@ def draw_variable(work: Workspace, place: Syntax, operands: list[Any]) -> Any:
         var = var[index]
     value = resolved(story, value, place)
     try:
-        value = settled(reals.finite(story, value, place, f"the value of `{var.variable.name}`"))
+        value = unless_failed(reals.finite(story, value, place, f"the value of `{var.variable.name}`"))
     except Mistake as mistake:
         if mistake.rule == "not-tractable":
             mistake.help = f"draw `{var.variable.name}` from a family, and name functions of it with `let`"
@@ -147,7 +147,7 @@ class _Drawing:
     def instead(self, options: Sequence[Any]) -> Any:
         """The random value that has these options in the place of the cases."""
         is_table = type(self._value) is CaseTable
-        return settled(
+        return unless_failed(
             self._story.tables.choose(self._value, options, self._place) if is_table else options[0]
         )
 
@@ -161,7 +161,7 @@ class _Drawing:
         failures = [result if type(result) is Failure else None for result in results]
         valid = next((each for each in results if each is not None and type(each) is not Failure), None)
         if valid is None:
-            settled(self.instead([failure or False for failure in failures]))
+            unless_failed(self.instead([failure or False for failure in failures]))
         return [valid if each is None or type(each) is Failure else each for each in results], failures
 
     def as_atom(self, var: Var | None) -> tuple[Drawn, list[Failure | None]]:
@@ -205,10 +205,10 @@ class _Drawing:
             values, p = tuple(p), tuple(p.values())
         elif var is None and not is_coin:
             values = range(len(items) if isinstance(items := as_list(p), tuple) else 0)
-        subject = var or Var(
+        checked_var = var or Var(
             -1, Variable(str(work.invocation), BOOL if is_coin else Domain("integers", range(len(values))))
         )
-        (p,) = draw.maker.arguments(work, draw.call, subject, [p]).values()  # type: ignore[union-attr]
+        (p,) = draw.maker.arguments(work, draw.call, checked_var, [p]).values()  # type: ignore[union-attr]
         weights = [1 - p, p] if is_coin else self._with_fixed_zeros(p)
         return list(zip(values, work.builder.expressions.shares(weights), strict=True))
 

@@ -16,7 +16,7 @@ from pclang.frontend.stories.lowering import FactorLowering, ancestors, bounds_o
 from pclang.frontend.stories.story import Risk, Story
 from pclang.frontend.stories.values import Atom, CaseTable, Drawn, Failure, LeafVariable, Pieces
 
-_SHOWN = 8
+_MOST_SHOWN = 8
 
 World = dict[Atom, int]
 
@@ -85,8 +85,8 @@ def _explained(story: Story, risk: Risk, world: World) -> Mistake:
     while (failure := _value_in(tables[0], world)).cause:
         tables.insert(0, failure.cause)
     words, witness = [], dict[str, Value]()
-    sources = list(islice(_sources([*tables[0].parents, *tables[-1].parents]), _SHOWN + 1))
-    for atom in sources[:_SHOWN]:
+    sources = list(islice(_sources([*tables[0].parents, *tables[-1].parents]), _MOST_SHOWN + 1))
+    for atom in sources[:_MOST_SHOWN]:
         name = str(atom.label)
         value = story.value_of(atom.source)  # type: ignore[arg-type]
         if type(atom) is Pieces and type(value) is not CaseTable:
@@ -97,7 +97,7 @@ def _explained(story: Story, risk: Risk, world: World) -> Mistake:
             witness |= {name: value} if isinstance(value, int | float | str) else {}
     mistake = replace(failure.mistake, witness=witness or None)
     return story.work.with_bindings(
-        mistake, failure.invocation, failure.loops, words + ["…"] * (len(sources) > _SHOWN)
+        mistake, failure.invocation, failure.loops, words + ["…"] * (len(sources) > _MOST_SHOWN)
     )
 
 

@@ -22,13 +22,13 @@ from pclang.frontend.stories import arithmetic, reals
 from pclang.frontend.stories.comparisons import compare_written
 from pclang.frontend.stories.distributions import mix, mixture_of
 from pclang.frontend.stories.logic import (
+    enumerated,
     lift,
     operand,
     select,
     set_of_values,
-    settled,
     truth,
-    whole,
+    unless_failed,
 )
 from pclang.frontend.stories.story import RANDOM, Story
 from pclang.frontend.stories.values import (
@@ -151,7 +151,9 @@ def _normalize(story: Story, call: tree.Call, value: Any) -> Any:
     if not story.is_random(value):
         raise _Unliftable
     function = partial(_apply, builtins.FUNCTIONS["normalize"], story, call)
-    return lift(story, function, [whole(story, value, call, "normalized")], ("normalize", call.start), call)
+    return lift(
+        story, function, [enumerated(story, value, call, "normalized")], ("normalize", call.start), call
+    )
 
 
 def _numeric(story: Story, call: tree.Call, value: Any) -> Any:
@@ -165,7 +167,9 @@ def _numeric(story: Story, call: tree.Call, value: Any) -> Any:
         negated = reals.step(story, call, "*", -1, value)
         return select(story, reals.test(story, call, "<", value, 0), negated, value, call)
     return (
-        settled(reals.floor(story, call, value)) if name == "floor" else reals.step(story, call, name, value)
+        unless_failed(reals.floor(story, call, value))
+        if name == "floor"
+        else reals.step(story, call, name, value)
     )
 
 
@@ -193,7 +197,9 @@ def _set(story: Story, place: Syntax, *items: Any) -> Any:
 
 def _map(story: Story, place: Syntax, *pairs: Any) -> Any:
     """Only the keys need to be known. A variable as a key stands for itself."""
-    keys = [key if isinstance(key, (*SCALAR, Var)) else whole(story, key, place, "a key") for key, _ in pairs]
+    keys = [
+        key if isinstance(key, (*SCALAR, Var)) else enumerated(story, key, place, "a key") for key, _ in pairs
+    ]
     values = tuple([value for _, value in pairs])
 
     def make(values: tuple[Any, ...], *known: Any) -> Any:

@@ -18,8 +18,11 @@ _UNSETTLED = frozenset({Var, CaseTable, Filtered})
 _CONTAINERS = frozenset({tuple, dict})
 
 
-def settled(value: Any) -> Any:
-    """Raise a mistake that does not depend on chance. A wrong type in every case is such a mistake."""
+def unless_failed(value: Any) -> Any:
+    """The value, unless it fails whatever the variables are: then its mistake is raised.
+
+    That includes a table with a type error in every case.
+    """
     if type(value) is CaseTable and value.outcomes.kinds == {Failure}:
         is_typing = all(each.mistake and each.mistake.rule == "type-error" for each in value.values)
         value = value.values[0] if is_typing else value
@@ -35,15 +38,15 @@ def lift(
 ) -> Any:
     """`function` of operands that are constants or tables. Its results may be random in turn."""
     if CaseTable not in map(type, operands):
-        return settled(story.tables.attempt(function, operands, place))
+        return unless_failed(story.tables.attempt(function, operands, place))
     result = story.tables.apply(function, operands, key, place)
     if type(result) is CaseTable and not result.outcomes.kinds.isdisjoint(_UNSETTLED):
         result = choose(story, result, result.values, place)
-    return settled(result)
+    return unless_failed(result)
 
 
 def operand(story: Story, value: Any, place: Syntax) -> Any:
-    """With a variable read, and with the cases of a filtered list worked out."""
+    """The value in the form that operators take: a variable is read, and a filtered list becomes a table."""
     if type(value) is not Filtered:
         return story.read(value)
     events, items = presences(story, value.items, place), tuple(item_values(value.items))
@@ -98,45 +101,48 @@ def choose(story: Story, selector: CaseTable, options: Sequence[Any], place: Syn
 def select(story: Story, event: Any, then: Any, otherwise: Any, place: Syntax) -> Any:
     """`then if event else otherwise`"""
     if type(event) is not CaseTable:
-        return settled(then if event else otherwise)
+        return unless_failed(then if event else otherwise)
     then, otherwise = (operand(story, side, place) for side in story.read_all([then, otherwise]))
-    return settled(story.tables.select(event, then, otherwise, place))
+    return unless_failed(story.tables.select(event, then, otherwise, place))
 
 
-def whole(story: Story, value: Any, place: Syntax, use: str) -> Any:
-    """A constant, or a table of constants, for a value with random ones at any depth inside it."""
+def enumerated(story: Story, value: Any, place: Syntax, use: str) -> Any:
+    """A constant, or a table of constants, for a value with random ones at any depth inside it.
+
+    `use` is as in `reals.finite`.
+    """
     if not story.is_random(value):
         return value
     if type(value) is dict:
-        keys, values = tuple(value), whole(story, tuple(value.values()), place, use)
+        keys, values = tuple(value), enumerated(story, tuple(value.values()), place, use)
         return lift(story, lambda *both: dict(zip(*both, strict=True)), [keys, values], dict, place)
     if type(value) is LooseSet:
         return set_of_values(story, place, *value.order)
     if type(value) is tuple:
-        items = [whole(story, item, place, use) for item in story.read_all(value)]
+        items = [enumerated(story, item, place, use) for item in story.read_all(value)]
         return lift(story, lambda *case: case, items, tuple, place)
     value = reals.finite(story, operand(story, value, place), place, use)
     if type(value) is not CaseTable:
-        return whole(story, settled(value), place, use)
+        return enumerated(story, unless_failed(value), place, use)
     if value.outcomes.kinds.isdisjoint(_CONTAINERS) or not story.is_random(value.values):
         return value
-    return choose(story, value, [whole(story, each, place, use) for each in value.values], place)
+    return choose(story, value, [enumerated(story, each, place, use) for each in value.values], place)
 
 
 def set_of_values(story: Story, place: Syntax, *items: Any) -> Any:
     """The set of the items' values. Two that are equal in some cases are one member there."""
-    cases = [whole(story, item, place, "a member of a set") for item in story.read_all(items)]
+    cases = [enumerated(story, item, place, "a member of a set") for item in story.read_all(items)]
     unlisted = Syntax(place.start, place.end)  # In a set display, an equal member would be "listed twice".
     return lift(story, lambda *case: operators.make_set(story.work, unlisted, case), cases, set, place)
 
 
 def without_tables(story: Story, value: Any, place: Syntax) -> Any:
-    """As `whole`, but variables and formulas are passed on as they are, unread."""
+    """As `enumerated`, but variables and formulas are passed on as they are, unread."""
     if type(value) is tuple and CaseTable in story.random_kinds(value):
         items = [without_tables(story, item, place) for item in value]
         return lift(story, lambda *case: case, items, tuple, place)
     return (
-        whole(story, value, place, "an argument of a draw")
+        enumerated(story, value, place, "an argument of a draw")
         if CaseTable in story.random_kinds(value)
         else value
     )
@@ -147,7 +153,7 @@ def truth(story: Story, value: Any, place: Syntax) -> Any:
     if type(value) is Filtered:
         return join(story, presences(story, value.items, place), True, place)
     if type(value := story.read(value)) is Formula:
-        return settled(reals.test(story, place, "!=", value, 0))
+        return unless_failed(reals.test(story, place, "!=", value, 0))
     if type(value) is not CaseTable:
         return operators.is_true(story.work, place, value)
     return (
@@ -200,7 +206,7 @@ def join(story: Story, values: Sequence[Any], is_or: bool, place: Syntax) -> Any
         event, deciding = truth(story, value, place), is_or if is_event(value) else value
         sides = [operand(story, side, place) for side in (result, deciding)]
         result = story.tables.select(event, sides[is_or], sides[not is_or], place)
-    return settled(result)
+    return unless_failed(result)
 
 
 def _depend_on_many(events: Sequence[CaseTable]) -> bool:
@@ -209,7 +215,10 @@ def _depend_on_many(events: Sequence[CaseTable]) -> bool:
 
 
 def narrowed(story: Story, value: Any, event: CaseTable, outcome: bool, place: Syntax) -> Any:
-    """Without the values that it has only where the event has the other outcome, if that is quick to see."""
+    """The value without the cases that occur only where the event has the other outcome.
+
+    It stays as it is unless that is quick to see.
+    """
     if type(value) is not CaseTable:
         return value
     failure = story.once(

@@ -25,6 +25,8 @@ def ancestors(atoms: Iterable[Atom], known: Container[Atom] = ()) -> list[Atom]:
 
 
 class FactorLowering:
+    """Builds a `FactorGraph` for one question, with a choice for each atom that the question needs."""
+
     def __init__(self, story: Story) -> None:
         self._story = story
         self.graph = FactorGraph(story.work.builder, [var.variable for var in story.work.variables])
@@ -36,7 +38,7 @@ class FactorLowering:
         self.is_impossible = False
         self._held: dict[Atom, Bools] = {}
         self._implied: set[Atom] = set()
-        self._has_base = False
+        self._has_root_node = False
         self._linked = 0
         """How many of `variables` there were when the Normal draws among them were last joined."""
 
@@ -73,8 +75,8 @@ class FactorLowering:
                 np.argwhere(variable.nodes >= 0),
             )
             self.graph.attach(variable.label, parents, rows, variable.nodes.ravel())
-        elif self._story.is_in_base(variable.var):
-            self.attach_base()
+        elif self._story.is_in_root_node(variable.var):
+            self.attach_root_node()
         else:
             raise Mistake(
                 "incomplete-scope", f"the circuit says nothing about `{variable.var.variable.name}`"
@@ -96,10 +98,10 @@ class FactorLowering:
                 self.graph.detach([each.var.index for each in kept])
                 self.graph.attach(kept[-1].label, list(map(self.choice, parents)), rows, nodes)
 
-    def attach_base(self) -> None:
-        if not self._has_base and (base := self._story.find_base()) is not None:
-            self.graph.attach("the circuit's node", [], [[]], [base])
-            self._has_base = True
+    def attach_root_node(self) -> None:
+        if not self._has_root_node and (node := self._story.find_root_node()) is not None:
+            self.graph.attach("the circuit's node", [], [[]], [node])
+            self._has_root_node = True
 
     def show(self, atom: Drawn) -> None:
         """Give a declared variable its column."""

@@ -23,13 +23,13 @@ from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
 FUNCTIONS = ("exp", "log", "sqrt")
-_MOST_STEPS = 1_000_000  # In one formula, counting a shared part each time that it occurs.
-_MOST_SOLVED_STEPS = 500
+_MOST_OPERATIONS = 1_000_000  # In one formula, counting a shared part each time that it occurs.
+_MOST_SOLVED_OPERATIONS = 500
 _MOST_FLOORS = 1_000
 
 
 def step(story: Story, place: Syntax, name: str, *operands: Any) -> Any:
-    """One operator or function, on numbers and formulas."""
+    """The formula that applies one operator or function to these numbers and formulas."""
     inner = [operand for operand in operands if type(operand) is Formula]
     if not inner and name in FUNCTIONS:
         call = tree.Call(place.start, place.end, tree.Name(place.start, place.end, name), [], [])
@@ -39,7 +39,7 @@ def step(story: Story, place: Syntax, name: str, *operands: Any) -> Any:
     if name == "/" and operands[1] == 0:
         return calculate(name, 1, 0)
     size, depth = 1 + sum(each.size for each in inner), 1 + max(each.depth for each in inner)
-    if size > _MOST_STEPS or depth > limits.NESTING:
+    if size > _MOST_OPERATIONS or depth > limits.NESTING:
         message = f"this function of {first_names(inner[0].variables)} has too many steps"
         raise Mistake("not-tractable", message, help="add many terms with `sum(…)`, not one by one")
     variables = tuple(dict.fromkeys([variable for each in inner for variable in each.variables]))
@@ -51,7 +51,10 @@ def step(story: Story, place: Syntax, name: str, *operands: Any) -> Any:
 
 
 def finite(story: Story, value: Any, place: Syntax, use: str) -> Any:
-    """The value with no formula in it. `use` completes "… cannot be …", for one that has no such form."""
+    """The value with each formula replaced by a table of its values.
+
+    `use` completes the message "… cannot be …", for a formula that has too many values to list.
+    """
     if type(value) is Formula:
         return _listed(story, value, {}, place, use)
     if type(value) is not CaseTable or Formula not in value.outcomes.kinds:
@@ -84,7 +87,7 @@ def _listed(
     for variable in formula.variables:
         cells = cells_within(variable, *bounds.get(variable, (-math.inf, math.inf)), limits.RANDOM_VALUES)
         if cells is None:
-            raise _endless(variable, use)
+            raise _too_many_values(variable, use)
         values[variable] = story.listed(variable, cells) if len(cells) else 0
     return _substituted(story, formula, values, place)
 
@@ -102,7 +105,7 @@ def _substituted(story: Story, formula: Any, values: dict[LeafVariable, Any], pl
     return story.tables.attempt(function, operands, place)
 
 
-def _endless(variable: LeafVariable, use: str) -> Mistake:
+def _too_many_values(variable: LeafVariable, use: str) -> Mistake:
     name = variable.var.variable.name
     message = f"`{name}` has too many values to list, so it cannot be {use}"
     if variable.step == 1:
@@ -144,11 +147,11 @@ def test(story: Story, place: Syntax, sign: str, formula: Formula, target: Any) 
         return _test_several(story, place, sign, formula, target)
     bound = float(decided(story.work, target, "it is a bound in a test", place))
     fixed = _with_present_numbers(story, formula, place)
-    if fixed.size > _MOST_SOLVED_STEPS:
+    if fixed.size > _MOST_SOLVED_OPERATIONS:
         raise Mistake(
             "not-tractable", f"this function of {first_names(fixed.variables)} has too many steps to solve"
         )
-    cuts, outcomes = _Line(story, place, fixed, bound, COMPARISONS[sign]).pieces()
+    cuts, outcomes = _CutFinder(story, place, fixed, bound, COMPARISONS[sign]).pieces()
     return _on_pieces(story, fixed.variables[0], cuts, outcomes)
 
 
@@ -218,8 +221,8 @@ def _with_present_numbers(story: Story, formula: Any, place: Syntax) -> Any:
     )
 
 
-class _Line:
-    """The outcome of one test all along its variable's line."""
+class _CutFinder:
+    """Finds where a test on a formula of one variable changes its outcome, and the outcome in each piece."""
 
     def __init__(
         self, story: Story, place: Syntax, formula: Formula, target: float, holds: Callable[[Any, Any], bool]

@@ -17,7 +17,7 @@ from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
 Progress = Callable[[int, int], None]
-_NOTED = 3
+_MOST_NOTES = 3
 
 
 def set_conditions(work: Workspace, place: Syntax, events: list[Any]) -> Any:
@@ -56,7 +56,7 @@ def compile_root(
 ) -> "knowledge.Compiled":
     """`events` has one for each of the root's conditions. Raises `Mistake`."""
     lowering = FactorLowering(story)
-    lowering.attach_base()
+    lowering.attach_root_node()
     for each in story.drawn.values():
         lowering.show(each) if type(each) is Drawn else lowering.attach(each)  # type: ignore[arg-type]
     lowering.hold(story.conditions)
@@ -90,6 +90,8 @@ def _too_wide(error: TooWide, place: Syntax) -> Mistake:
     labels = {
         id(each.place): each for each in reversed(error.labels) if isinstance(each, Label) and each.invocation
     }
-    notes = [(f"`{label}` is one of them", label.place) for label in list(labels.values())[::-1][:_NOTED]]
+    notes = [
+        (f"`{label}` is one of them", label.place) for label in list(labels.values())[::-1][:_MOST_NOTES]
+    ]
     help = "make fewer values depend on each other at once; `--max-edges` or `max_edges=` raises the limit"
     return Mistake("not-tractable", str(error), place, notes=notes, help=help)

@@ -24,8 +24,8 @@ from pclang.frontend.semantics.numbers import OPERATORS
 from pclang.frontend.stories.values import Formula
 
 _LARGEST = sys.float_info.max
-_DEGREE = 32
-_BOXES = 500_000
+_MOST_DEGREE = 32
+_MOST_BOXES = 500_000
 _WIDE = decimal.Context(prec=60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[])
 """Numbers in which nothing that a float can express overflows, underflows or cancels."""
 
@@ -94,17 +94,21 @@ def _roots(formula: Formula, target: float) -> list[float]:
         return [target]
     inner = [operand for operand in formula.operands if type(operand) is Formula]
     if len(inner) == 1:
-        return [root for value in _undone(formula, target) for root in _roots(inner[0], value)]
+        return [root for value in _inverted(formula, target) for root in _roots(inner[0], value)]
     if target == 0 and formula.operator in ("*", "/"):
         return _roots(inner[0], 0.0) + _roots(inner[1], 0.0)
-    if len(cores := set(_cores(formula))) == 1 and formula not in cores and (ratio := _ratio(formula)):
+    if (
+        len(parts := set(_irrational_parts(formula))) == 1
+        and formula not in parts
+        and (ratio := _ratio(formula))
+    ):
         values = _polynomial_roots(_plus(ratio[0], _times([-Fraction(target)], ratio[1])))
-        return [root for value in values for root in _roots(next(iter(cores)), value)]
+        return [root for value in values for root in _roots(next(iter(parts)), value)]
     return _searched_roots(formula, target)
 
 
 @np.errstate(all="ignore")
-def _undone(formula: Formula, target: float) -> list[float]:
+def _inverted(formula: Formula, target: float) -> list[float]:
     """The values that the formula's one random operand may have, for the formula to be `target`."""
     y = np.float64(target)
     if formula.operator in ("exp", "log", "sqrt"):
@@ -114,39 +118,39 @@ def _undone(formula: Formula, target: float) -> list[float]:
     if formula.operator == "**" and is_first:
         size = float(np.sqrt(abs(y)) if k == 2 else abs(y) ** (1 / k))
         return [size, -size]
-    undone = {
+    inverses = {
         "+": y - k,
         "-": y + k if is_first else k - y,
         "*": y / k,
         "/": y * k if is_first else k / y,
         "**": np.log(y) / np.log(k),
     }
-    return [float(undone[formula.operator])]
+    return [float(inverses[formula.operator])]
 
 
 # Ratios of polynomials. A polynomial is the list of its coefficients, from the constant up.
 
-Polynomial = list[Fraction]
+Coefficients = list[Fraction]
 
 
 def _is_rational(formula: Formula) -> bool:
     """Whether its last step takes ratios of polynomials to another."""
     if formula.operator == "**":
         exponent: Any = formula.operands[1]
-        return type(exponent) is not Formula and abs(exponent) <= _DEGREE and exponent % 1 == 0
+        return type(exponent) is not Formula and abs(exponent) <= _MOST_DEGREE and exponent % 1 == 0
     return formula.operator in OPERATORS
 
 
-def _cores(formula: Any) -> Iterator[Formula]:
+def _irrational_parts(formula: Any) -> Iterator[Formula]:
     """The parts that the formula is a ratio of polynomials in."""
     if type(formula) is Formula and not _is_rational(formula):
         yield formula
     elif type(formula) is Formula:
         for operand in formula.operands:
-            yield from _cores(operand)
+            yield from _irrational_parts(operand)
 
 
-def _ratio(formula: Any) -> tuple[Polynomial, Polynomial] | None:
+def _ratio(formula: Any) -> tuple[Coefficients, Coefficients] | None:
     """The numerator and the denominator, unless their degree is too high."""
     one = [Fraction(1)]
     if type(formula) is not Formula:
@@ -158,7 +162,7 @@ def _ratio(formula: Any) -> tuple[Polynomial, Polynomial] | None:
         return None
     (a, b), (c, d) = left, right
     if formula.operator == "**":
-        if max(len(a), len(b)) * abs(c[0]) > 2 * _DEGREE:
+        if max(len(a), len(b)) * abs(c[0]) > 2 * _MOST_DEGREE:
             return None
         above, below = one, one
         for _ in range(abs(int(c[0]))):
@@ -171,14 +175,14 @@ def _ratio(formula: Any) -> tuple[Polynomial, Polynomial] | None:
     else:
         sign = [Fraction(1 if formula.operator == "+" else -1)]
         above, below = _plus(_times(a, d), _times(sign, _times(c, b))), _times(b, d)
-    return (above, below) if max(len(above), len(below)) <= _DEGREE + 1 else None
+    return (above, below) if max(len(above), len(below)) <= _MOST_DEGREE + 1 else None
 
 
-def _plus(a: Polynomial, b: Polynomial) -> Polynomial:
+def _plus(a: Coefficients, b: Coefficients) -> Coefficients:
     return [x + y for x, y in zip_longest(a, b, fillvalue=Fraction(0))]
 
 
-def _times(a: Polynomial, b: Polynomial) -> Polynomial:
+def _times(a: Coefficients, b: Coefficients) -> Coefficients:
     product = [Fraction(0)] * (len(a) + len(b) - 1)
     for i, x in enumerate(a):
         for j, y in enumerate(b):
@@ -186,7 +190,7 @@ def _times(a: Polynomial, b: Polynomial) -> Polynomial:
     return product
 
 
-def _polynomial_roots(polynomial: Polynomial) -> list[float]:
+def _polynomial_roots(polynomial: Coefficients) -> list[float]:
     """With its turning points, between which it has at most one root."""
     if not any(polynomial[1:]):
         return []
@@ -229,7 +233,7 @@ def _searched_roots(formula: Formula, target: float) -> list[float]:
     settled: list[tuple[float, float]] = []
     examined = 0
     while len(low):
-        if (examined := examined + len(low)) > _BOXES:
+        if (examined := examined + len(low)) > _MOST_BOXES:
             message = "the points at which this test changes its outcome could not be told apart"
             raise Mistake("not-tractable", message, help="simplify it, so that the variable occurs only once")
         (least, most), (least_slope, most_slope) = _enclosures(formula, low, high)

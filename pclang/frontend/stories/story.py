@@ -46,11 +46,13 @@ class Risk:
 
 
 class Story:
-    def __init__(self, work: Workspace, find_base: Callable[[], int | None] = lambda: None) -> None:
-        """`find_base` gives the node of the variables that are not drawn, if there is one yet."""
+    """The draws, conditions and tables of one file. It turns a variable into a random value on demand."""
+
+    def __init__(self, work: Workspace, find_root_node: Callable[[], int | None] = lambda: None) -> None:
+        """`find_root_node` gives the node of the variables that are not drawn, if there is one yet."""
         self.work, work.story = work, self
         self.tables = Tables(work)
-        self.find_base = find_base
+        self.find_root_node = find_root_node
         self.drawn: dict[Var, Drawn | LeafVariable] = {}
         """Each declared variable that has a `~`."""
         self.risks: list[Risk] = []
@@ -63,6 +65,7 @@ class Story:
         self._contents: dict[int, tuple[Any, frozenset[type]]] = {}
 
     def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
+        """What `make` gives, which is called only the first time for each key."""
         if key not in self.made:
             self.made[key] = make()
         return self.made[key]  # type: ignore[no-any-return]
@@ -101,7 +104,7 @@ class Story:
             return value
         if value.value is None:
             self.require_draws([value])
-            value.value = self.value_of(self.drawn.get(value) or self._undrawn(value))
+            value.value = self.value_of(self.drawn.get(value) or self._undrawn_variable(value))
         return value.value
 
     def read_all(self, values: Sequence[Any]) -> list[Any]:
@@ -135,15 +138,15 @@ class Story:
         values = self.once((key, id(domain)), lambda: [value_in(domain, cell) for cell in cells.tolist()])
         return self.tables.of_states(self.tables.pieces(variable, cuts), values, (key, id(domain)))
 
-    def _undrawn(self, var: Var) -> LeafVariable:
+    def _undrawn_variable(self, var: Var) -> LeafVariable:
         label, domain = Label(None, Syntax(0, 0), var.variable.name), var.variable.domain
         if domain.is_finite:
             return LeafVariable(var, label, [(-math.inf, math.inf)])
-        if not self.is_in_base(var):
+        if not self.is_in_root_node(var):
             return LeafVariable(var, label, [(0 if domain.kind == "count" else -math.inf, math.inf)])
-        base = self._base[0]
+        graph = self._root_node[0]
         leaves = [
-            (FAMILIES[base.leaf_families[leaf]], base.parameter_numbers(leaf)) for leaf in self._leaves(var)
+            (FAMILIES[graph.leaf_families[leaf]], graph.parameter_numbers(leaf)) for leaf in self._leaves(var)
         ]
         return self.over_leaves(var, label, leaves)
 
@@ -159,20 +162,20 @@ class Story:
         )
 
     @cached_property
-    def _base(self) -> tuple[Graph, Ints, Ints]:
+    def _root_node(self) -> tuple[Graph, Ints, Ints]:
         """The graph of the root's node, its nodes' variables in rising order, and those nodes."""
-        root = self.find_base()
+        root = self.find_root_node()
         assert root is not None
-        base = self.work.builder.finish(root, "", ())
-        order = np.argsort(base.leaf_variables, kind="stable")
-        return base, base.leaf_variables[order], order
+        graph = self.work.builder.finish(root, "", ())
+        order = np.argsort(graph.leaf_variables, kind="stable")
+        return graph, graph.leaf_variables[order], order
 
     def _leaves(self, var: Var) -> Ints:
-        _, variables, nodes = self._base
+        _, variables, nodes = self._root_node
         return nodes[variables.searchsorted(var.index) : variables.searchsorted(var.index, "right")]
 
-    def is_in_base(self, var: Var) -> bool:
-        return self.find_base() is not None and len(self._leaves(var)) > 0
+    def is_in_root_node(self, var: Var) -> bool:
+        return self.find_root_node() is not None and len(self._leaves(var)) > 0
 
 
 def value_in(domain: Domain, cell: float) -> Value:

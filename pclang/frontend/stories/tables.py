@@ -27,7 +27,7 @@ from pclang.frontend.stories.values import (
     Pieces,
 )
 from pclang.knowledge import fold_values, rows
-from pclang.knowledge.factors import FOLDS, Operation
+from pclang.knowledge.factors import FOLDS, FoldKind
 from pclang.syntax.tree import Syntax
 
 _WORTH_A_SEARCH = 256  # Cells, past which a table is tried over its parents' parents.
@@ -35,7 +35,7 @@ _SEARCH_DEPTH, _SEARCH_WIDTH = 4, 8
 _STEPS_PER_TABLE = 16
 
 
-class _Shaped(NamedTuple):
+class _OnAxes(NamedTuple):
     """Outcomes over those of a grid's axes that turned out to matter."""
 
     outcomes: Outcomes
@@ -54,9 +54,9 @@ class Tables:
     def __init__(self, work: Workspace) -> None:
         self._work = work
         self._outcomes: dict[Hashable, Outcomes] = {}
-        self._shaped: dict[Hashable, _Shaped] = {}
+        self._results: dict[Hashable, _OnAxes] = {}
         self._atoms: dict[Hashable, Any] = {}
-        self._coarse: dict[tuple[Outcomes, int], tuple[Outcomes, list[int]]] = {}
+        self._merged_pieces: dict[tuple[Outcomes, int], tuple[Outcomes, list[int]]] = {}
 
     def key_of(self, value: Any) -> Hashable:
         """Equal for values that can stand for each other. `true` cannot stand for 1."""
@@ -71,18 +71,19 @@ class Tables:
 
     def make(self, parents: Sequence[Atom], index: Ints, values: Sequence[Any]) -> Any:
         """The table with `values[index[states]]`, or the constant that it comes to."""
-        return self._over(parents, self._shape(index, values))
+        return self._table_over(parents, self._simplified(index, values))
 
     def of_states(self, atom: Atom, values: Sequence[Any], key: Hashable) -> Any:
         """The value for each state of one atom. `key` stands for `values`."""
-        return self._over([atom], self._remembered(key, lambda: (np.arange(atom.size), values)))
+        return self._table_over([atom], self._remembered(key, lambda: (np.arange(atom.size), values)))
 
     def pieces(self, variable: LeafVariable, cuts: tuple[Cut, ...]) -> Pieces:
         if (variable, cuts) not in self._atoms:
             self._atoms[variable, cuts] = Pieces(variable, cuts)
         return self._atoms[variable, cuts]  # type: ignore[no-any-return]
 
-    def _shape(self, index: Ints, values: Sequence[Any]) -> _Shaped:
+    def _simplified(self, index: Ints, values: Sequence[Any]) -> _OnAxes:
+        """The outcomes without unused or repeated values, or the axes along which nothing changes."""
         positions: dict[Hashable, int] = {}
         kept: list[Any] = []
         renumbered = np.zeros(len(values), dtype=np.int64)
@@ -96,17 +97,18 @@ class Tables:
         key = index.shape, index.tobytes(), tuple(positions)
         if key not in self._outcomes:
             self._outcomes[key] = Outcomes(index, tuple(kept))
-        return _Shaped(self._outcomes[key], axes)
+        return _OnAxes(self._outcomes[key], axes)
 
-    def _remembered(self, key: Hashable, compute: Callable[[], tuple[Ints, Sequence[Any]]]) -> _Shaped:
-        if (shaped := self._shaped.get(key)) is None:
-            shaped = self._shape(*compute())
-            if Failure not in shaped.outcomes.kinds:  # A failure names the arguments that it happened at.
-                self._shaped[key] = shaped
-        return shaped
+    def _remembered(self, key: Hashable, compute: Callable[[], tuple[Ints, Sequence[Any]]]) -> _OnAxes:
+        if (result := self._results.get(key)) is None:
+            result = self._simplified(*compute())
+            if Failure not in result.outcomes.kinds:  # A failure names the arguments that it happened at.
+                self._results[key] = result
+        return result
 
-    def _over(self, atoms: Sequence[Atom], shaped: _Shaped) -> Any:
-        outcomes, parents = shaped.outcomes, [atoms[axis] for axis in shaped.axes]
+    def _table_over(self, atoms: Sequence[Atom], result: _OnAxes) -> Any:
+        """The table with these atoms for its axes, or the constant that it comes to."""
+        outcomes, parents = result.outcomes, [atoms[axis] for axis in result.axes]
         self._work.steps += _STEPS_PER_TABLE
         if not parents:
             return outcomes.values[0]
@@ -121,12 +123,12 @@ class Tables:
 
     def _needed_cuts(self, outcomes: Outcomes, axis: int) -> tuple[Outcomes, list[int]]:
         """The outcomes with equal neighbours along an axis joined, and the cuts that are left."""
-        if (outcomes, axis) not in self._coarse:
+        if (outcomes, axis) not in self._merged_pieces:
             lines = np.moveaxis(outcomes.index, axis, 0).reshape(outcomes.index.shape[axis], -1)
             needed = np.flatnonzero(np.diff(lines, axis=0).any(axis=1))
-            joined = self._shape(outcomes.index.take(np.append(0, needed + 1), axis), outcomes.values)
-            self._coarse[outcomes, axis] = joined.outcomes, needed.tolist()
-        return self._coarse[outcomes, axis]
+            joined = self._simplified(outcomes.index.take(np.append(0, needed + 1), axis), outcomes.values)
+            self._merged_pieces[outcomes, axis] = joined.outcomes, needed.tolist()
+        return self._merged_pieces[outcomes, axis]
 
     # From tables.
 
@@ -187,7 +189,7 @@ class Tables:
         marks = {table: _Option(position) for position, table in enumerate(tables)}
         marked = [marks[option] if type(option) is CaseTable else option for option in options]
         key = selector.outcomes, *[each if type(each) is _Option else (self.key_of(each),) for each in marked]
-        picker = self._over(
+        picker = self._table_over(
             selector.parents, self._remembered(key, lambda: (selector.outcomes.index, marked))
         )
         if type(picker) is not CaseTable:
@@ -201,7 +203,7 @@ class Tables:
         options = [each if type(each) is Failure else then if each else otherwise for each in event.values]
         return self.choose(event, options, place)
 
-    def fold(self, operation: Operation, terms: Iterable[tuple[CaseTable, Ints]], place: Syntax) -> Folded:
+    def fold(self, operation: FoldKind, terms: Iterable[tuple[CaseTable, Ints]], place: Syntax) -> Folded:
         """Each term is a table, with the whole number that each of its values stands for."""
         by_atom: dict[Atom, Ints] = {}
         for table, numbers in terms:
@@ -251,8 +253,8 @@ class Tables:
         """`compute` gets the tables, and for each the position of its value in each cell of their grid."""
         if len(tables) == 1:
             (table,) = tables
-            shaped = self._remembered((key, table.outcomes), lambda: compute(tables, [table.outcomes.index]))
-            return self._over(table.parents, shaped)
+            result = self._remembered((key, table.outcomes), lambda: compute(tables, [table.outcomes.index]))
+            return self._table_over(table.parents, result)
         tables, grid = self._smallest_grid(tables, place)
         if grid.size > limits.RANDOM_CASES:
             raise _too_many(grid.size, limits.RANDOM_CASES)
@@ -262,7 +264,7 @@ class Tables:
             return compute(tables, [grid.positions(table) for table in tables])
 
         layout = [(table.outcomes, *map(grid.pattern, table.parents)) for table in tables]
-        return self._over(grid.axes, self._remembered((key, *layout), on_grid))
+        return self._table_over(grid.axes, self._remembered((key, *layout), on_grid))
 
     def _smallest_grid(self, tables: list[CaseTable], place: Syntax) -> tuple[list[CaseTable], "_Grid"]:
         """Over all the tables' parents; or over an atom for each table; or over the parents' own parents."""

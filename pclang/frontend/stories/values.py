@@ -16,7 +16,7 @@ from pclang.frontend.interpreter.definitions import Invocation
 from pclang.frontend.semantics.leaves import LeafMaker
 from pclang.frontend.semantics.values import StoryValue, Var
 from pclang.knowledge import Entries
-from pclang.knowledge.factors import FOLDS, Operation
+from pclang.knowledge.factors import FOLDS, FoldKind
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
@@ -88,7 +88,7 @@ class Folded(Atom):
 
     __slots__ = ("amounts", "operation", "results")
 
-    def __init__(self, label: Label, operation: Operation, terms: dict[Atom, Ints], results: Ints) -> None:
+    def __init__(self, label: Label, operation: FoldKind, terms: dict[Atom, Ints], results: Ints) -> None:
         super().__init__(label, len(results), tuple(terms))
         self.operation, self.amounts, self.results = operation, list(terms.values()), results
 
@@ -166,7 +166,7 @@ class Pieces(Atom):
 
 @dataclass(eq=False)
 class Failure(StoryValue):
-    """In a table, the mistake that these states of its parents lead to."""
+    """A value in a table: the mistake that these states of its parents lead to."""
 
     mistake: Mistake | None
     """None if it stands for all the failures of `cause`."""

@@ -18,17 +18,8 @@ INDENT = 4
 # From the operator at which a line breaks first to the one at which it breaks last.
 _COMMA, _FOR, _KEY, _ELSE, _IF, _OR, _AND, _COMPARE, _ADD, _MULTIPLY, _POWER, _OPERAND = range(12)
 _LEVELS = {
-    **{
-        ",": _COMMA,
-        "|": _COMMA,
-        "~": _COMMA,
-        "for": _FOR,
-        ":": _KEY,
-        "else": _ELSE,
-        "if": _IF,
-        "or": _OR,
-        "and": _AND,
-    },
+    **dict.fromkeys((",", "|", "~"), _COMMA),
+    **{"for": _FOR, ":": _KEY, "else": _ELSE, "if": _IF, "or": _OR, "and": _AND},
     **dict.fromkeys(("=", "==", "!=", "<", "<=", ">", ">=", "in", "not in"), _COMPARE),
     **dict.fromkeys(("+", "-"), _ADD),
     **dict.fromkeys(("*", "/", "//", "%"), _MULTIPLY),
