@@ -49,7 +49,7 @@ def kl(
     if approximate:
         if operator.index(samples) < 2:
             raise ValueError(f"an estimate needs at least 2 samples, not {samples}")
-        return sampled.Sampled(verdict.side_by_side(first, second), compile, seed).kl(samples)
+        return sampled.CompiledPair(verdict.side_by_side(first, second), compile, seed).kl(samples)
     try:
         return verdict.exact_kl(first, second)
     except NotTractable as error:

@@ -20,8 +20,8 @@ _ONE = array("d", [1.0])
 _LARGEST_LOG = 700
 
 
-class _Bound:
-    """The positions in a growing array of numbers that hold an expression's value, and those expressions."""
+class _NumberList:
+    """Appends to a growing array of numbers, and records which of them are the values of expressions."""
 
     def __init__(self, values: "array[float]", table: Expressions) -> None:
         self._values, self._table = values, table
@@ -48,7 +48,7 @@ class _Bound:
         extend(self._values, values)
 
     def expressions(self) -> Ints:
-        """For every position."""
+        """Each number's expression, or `NO_EXPRESSION`."""
         expressions = np.full(len(self._values), NO_EXPRESSION)
         expressions[np.asarray(self._positions)] = self._expressions
         return expressions
@@ -71,12 +71,12 @@ class Builder:
         self.leaf_families = array("q")
         self.parameter_starts = array("q", [0])
         self.parameters = array("d")
-        self._bound_weights = _Bound(self.weights, self.expressions)
-        self._bound_parameters = _Bound(self.parameters, self.expressions)
+        self._weight_list = _NumberList(self.weights, self.expressions)
+        self._parameter_list = _NumberList(self.parameters, self.expressions)
 
     def leaf(self, family: Family, variable: int, parameters: Iterable[Number]) -> int:
         """`parameters` come from `family.pack`."""
-        self._bound_parameters.append(parameters)
+        self._parameter_list.append(parameters)
         return self._close(LEAF, variable, FAMILIES.index(family))
 
     def multivariate_normal(self, variables: Sequence[int], mean: Any, cov: Any) -> int:
@@ -98,13 +98,22 @@ class Builder:
         if weights is None:
             self.weights += _ONE * len(children)
         else:
-            self._bound_weights.append(weights)
+            self._weight_list.append(weights)
         return self._close(PRODUCT)
 
     def sum(self, children: Sequence[int], weights: Iterable[Number]) -> int:
         self.children.extend(children)
-        self._bound_weights.append(weights)
+        self._weight_list.append(weights)
         return self._close(SUM)
+
+    def copy(self, graph: Graph, node: int, copies: Sequence[int] | Ints) -> int:
+        """Add one node of a graph. `copies` has this builder's node for each of the graph's earlier ones."""
+        if graph.kinds[node] == LEAF:
+            family = FAMILIES[graph.leaf_families[node]]
+            return self.leaf(family, int(graph.leaf_variables[node]), graph.parameter_numbers(node))
+        add = self.sum if graph.kinds[node] == SUM else self.product
+        children = graph.children[graph.edges(node)].tolist()
+        return add([copies[child] for child in children], graph.weight_numbers(node))
 
     def constant(self, log_value: float) -> int:
         """A node with no variable, for an unnormalised graph. Its value need not fit in a double."""
@@ -132,7 +141,7 @@ class Builder:
     ) -> Ints:
         """`variables` has one for each leaf, or is the one that all of them are over."""
         parameters = np.asarray(parameters, dtype=np.float64)
-        self._bound_parameters.append_all(parameters, expressions, parameters.shape)
+        self._parameter_list.append_all(parameters, expressions, parameters.shape)
         sizes = _sizes(parameters.shape, sizes)
         return self._close_all(LEAF, variables, FAMILIES.index(family), np.zeros_like(sizes), sizes)
 
@@ -179,7 +188,7 @@ class Builder:
         """Sums and products together. A node's children may be among the new nodes before it."""
         shape = np.broadcast_shapes(*(np.shape(a) for a in (children, weights, expressions) if a is not None))
         extend(self.children, np.broadcast_to(children, shape))
-        self._bound_weights.append_all(weights, expressions, shape)
+        self._weight_list.append_all(weights, expressions, shape)
         sizes = _sizes(shape, sizes)
         return self._close_all(kinds, -1, -1, sizes, np.zeros_like(sizes))
 
@@ -190,8 +199,8 @@ class Builder:
         """
         bound = graph.bindings if graph.bindings and graph.bindings.expressions is self.expressions else None
         extend(self.children, graph.children + len(self.kinds))
-        self._bound_weights.append_all(graph.weights, bound.weights if bound else None, graph.weights.shape)
-        self._bound_parameters.append_all(
+        self._weight_list.append_all(graph.weights, bound.weights if bound else None, graph.weights.shape)
+        self._parameter_list.append_all(
             graph.parameters, bound.parameters if bound else None, graph.parameters.shape
         )
         over = graph.leaf_variables if variables is None else np.append(variables, -1)[graph.leaf_variables]
@@ -245,7 +254,7 @@ class Builder:
             parameter_starts, parameters = select_segments(np.asarray(self.parameter_starts), kept)
         bindings = None
         if self.expressions.params:
-            bound = self._bound_weights.expressions()[edges], self._bound_parameters.expressions()[parameters]
+            bound = self._weight_list.expressions()[edges], self._parameter_list.expressions()[parameters]
             bindings = Bindings(self.expressions, *bound)
         return Graph(
             name=name,

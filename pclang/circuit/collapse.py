@@ -6,7 +6,7 @@ import numpy as np
 
 from pclang import limits
 from pclang.circuit.arrays import Floats, Ints, owners, select_segments
-from pclang.circuit.families import BY_NAME, FAMILIES, groups, host
+from pclang.circuit.families import groups, has_family, host
 from pclang.circuit.graph import LEAF, SUM, Graph
 from pclang.errors import NotTractable
 
@@ -46,7 +46,7 @@ def mixture_tables(circuit: Graph, variables: Ints) -> Iterator[tuple[int, Float
     all_children, weights, parents = circuit.children[edges], circuit.weights[edges], owners(starts)
     needed[all_children] = True
     # An indicator adds to one entry of its parent's table, and has no table of its own.
-    is_indicator = circuit.leaf_families == FAMILIES.index(BY_NAME["Indicator"])
+    is_indicator = has_family(circuit, "Indicator")
     needed &= ~is_indicator
     states = np.array([len(variable.domain.states) for variable in circuit.variables])
     check_table_size(int(states[variables[needed]].sum()), "merging the mixtures over single variables")

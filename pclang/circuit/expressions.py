@@ -105,7 +105,7 @@ class Expressions:
         self.params: dict[str, Param] = {}
         self.decisions: dict[int, Decision] = {}
         self.operations: list[Operation] = [CONSTANT, ENTRY]
-        """Those in use."""
+        """Each distinct operation in the table."""
         self.codes = array("q")
         """For each expression, a position in `operations`."""
         self.operand_starts = array("q", [0])

@@ -12,12 +12,12 @@ _COORDINATE = FAMILIES.index(COORDINATE)
 
 
 def is_coordinate(graph: Graph) -> Bools:
-    """For each node."""
+    """For each node, whether it is one variable's part of a `MultivariateNormal`."""
     return np.asarray(graph.leaf_families == _COORDINATE)
 
 
 def has_joint_leaves(leaf_families: ArrayLike) -> bool:
-    """Of a graph or of a builder."""
+    """Whether the `leaf_families` of a graph or of a builder include such a leaf."""
     return bool((np.asarray(leaf_families) == _COORDINATE).any())
 
 

@@ -38,7 +38,7 @@ def normalized(graph: Graph, *, is_checked: bool = False) -> Graph:
 
 
 class Normalization:
-    """The `circuit`, and how it stands to the `graph`. Only in `add_ladders` do numbers decide structure."""
+    """The normalised `circuit`, and where its nodes come from. Only `add_ladders` depends on the numbers."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

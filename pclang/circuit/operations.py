@@ -34,7 +34,7 @@ def _define(name: str, compute: Callable[..., Any], slopes: Callable[..., Sequen
     return _BY_NAME[name]
 
 
-def _flat(result: Any, *operands: Any) -> Sequence[Any]:
+def _zero_slopes(result: Any, *operands: Any) -> Sequence[Any]:
     return [0.0] * len(operands)
 
 
@@ -48,15 +48,15 @@ def _quotient_slopes(result: Any, above: Any, below: Any) -> Sequence[Any]:
 
 
 # These two have no operands: their values are given.
-CONSTANT = _define("constant", np.positive, _flat)
-ENTRY = _define("entry", np.positive, _flat)
+CONSTANT = _define("constant", np.positive, _zero_slopes)
+ENTRY = _define("entry", np.positive, _zero_slopes)
 """One number of a `param`."""
 
 ADD = _define("+", np.add, lambda result, a, b: (1.0, 1.0))
 SUBTRACT = _define("-", np.subtract, lambda result, a, b: (1.0, -1.0))
 MULTIPLY = _define("*", np.multiply, lambda result, a, b: (b, a))
 DIVIDE = _define("/", np.divide, _quotient_slopes)
-FLOOR_DIVIDE = _define("//", np.floor_divide, _flat)
+FLOOR_DIVIDE = _define("//", np.floor_divide, _zero_slopes)
 REMAINDER = _define("%", np.remainder, lambda result, a, b: (1.0, -np.floor_divide(a, b)))
 POWER = _define("**", np.power, _power_slopes)
 EXP = _define("exp", np.exp, lambda result, x: (result,))
@@ -65,8 +65,8 @@ SQRT = _define("sqrt", np.sqrt, lambda result, x: (0.5 / result,))
 ABS = _define("abs", np.abs, lambda result, x: (np.where(x < 0, -1.0, 1.0),))
 MIN = _define("min", np.minimum, lambda result, a, b: (a <= b, a > b))
 MAX = _define("max", np.maximum, lambda result, a, b: (a >= b, a < b))
-LESS = _define("<", np.less, _flat)
-EQUAL = _define("==", np.equal, _flat)
+LESS = _define("<", np.less, _zero_slopes)
+EQUAL = _define("==", np.equal, _zero_slopes)
 
 TOTAL = _define("sum", lambda *items: sum(items), lambda result, *items: [1.0] * len(items))
 """The sum of any number of weights, none of which may be negative."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from pclang.circuit.arrays import Floats, Ints, starts_of
-from pclang.comparison.sampled import Sampled
+from pclang.comparison.sampled import CompiledPair
 from pclang.errors import NotTractable
 from pclang.syntax.literals import spell_name, spell_value
 
@@ -39,11 +39,11 @@ class DependenceChange(NamedTuple):
     is_exact: bool
 
 
-def marginal_changes(sampled: Sampled, rows: list[Floats]) -> list[MarginalChange]:
+def marginal_changes(compiled: CompiledPair, rows: list[Floats]) -> list[MarginalChange]:
     """For every finite variable and the others that seem to have moved most, the largest change first."""
-    variables, changes = sampled.both.variables, []
+    variables, changes = compiled.both.variables, []
     if any(variable.domain.is_finite for variable in variables):
-        old, new = (model.posteriors(np.full((1, len(variables)), np.nan)) for model in sampled.models)
+        old, new = (model.posteriors(np.full((1, len(variables)), np.nan)) for model in compiled.models)
         for variable in (each for each in variables if each.domain.is_finite):
             before, after = old[variable.name][0], new[variable.name][0]
             # The two states of a binary variable move alike, and the one that is true reads better.
@@ -59,7 +59,7 @@ def marginal_changes(sampled: Sampled, rows: list[Floats]) -> list[MarginalChang
     for column in sorted(seeming, key=lambda at: -seeming[at])[:_EXACT_VARIABLES]:
         low, high = np.full((2, len(thresholds[column]), len(variables)), np.nan)
         high[:, column] = thresholds[column]
-        before, after = (np.exp(model.log_prob_between(low, high)) for model in sampled.models)
+        before, after = (np.exp(model.log_prob_between(low, high)) for model in compiled.models)
         at, name = int(np.abs(before - after).argmax()), variables[column].name
         event = f"{_spell(name)} < {repr(float(thresholds[column][at])).removesuffix('.0')}"
         changes.append(MarginalChange(name, event, float(before[at]), float(after[at])))
@@ -67,9 +67,11 @@ def marginal_changes(sampled: Sampled, rows: list[Floats]) -> list[MarginalChang
     return sorted(moved, key=lambda change: -abs(change.new - change.old))
 
 
-def dependence_changes(sampled: Sampled, rows: list[Floats], moved: list[str]) -> list[DependenceChange]:
+def dependence_changes(
+    compiled: CompiledPair, rows: list[Floats], moved: list[str]
+) -> list[DependenceChange]:
     """In a wide circuit, only pairs among the `moved` variables and the first of the others are looked at."""
-    variables = sampled.both.variables
+    variables = compiled.both.variables
     columns = {variable.name: at for at, variable in enumerate(variables)}
     screened = sorted([columns[name] for name in dict.fromkeys([*moved, *columns])][:_SCREENED_VARIABLES])
     cuts = [
@@ -85,7 +87,7 @@ def dependence_changes(sampled: Sampled, rows: list[Floats], moved: list[str]) -
         a, b = int(firsts[pair]), int(seconds[pair])
         names = variables[screened[a]].name, variables[screened[b]].name
         try:
-            before, after = _information(sampled, {screened[a]: cuts[a], screened[b]: cuts[b]})
+            before, after = _information(compiled, {screened[a]: cuts[a], screened[b]: cuts[b]})
             change, noise = DependenceChange(names, before, after, True), _NOISE
         except NotTractable:  # Ranges on two variables of a `MultivariateNormal` have no exact mass.
             change = DependenceChange(names, float(old[a, b]), float(new[a, b]), False)
@@ -96,14 +98,14 @@ def dependence_changes(sampled: Sampled, rows: list[Floats], moved: list[str]) -
     return sorted(changes, key=lambda change: -abs(change.new - change.old))
 
 
-def _information(sampled: Sampled, cuts: dict[int, Floats]) -> list[float]:
+def _information(compiled: CompiledPair, cuts: dict[int, Floats]) -> list[float]:
     """Under each circuit, the mutual information between the ranges that two columns are cut into."""
     shape = [len(each) + 1 for each in cuts.values()]
-    low, high = np.full((2, math.prod(shape), len(sampled.both.variables)), np.nan)
+    low, high = np.full((2, math.prod(shape), len(compiled.both.variables)), np.nan)
     for (column, inner), bins in zip(cuts.items(), np.indices(shape).reshape(2, -1), strict=True):
         edges = np.array([np.nan, *inner, np.nan])
         low[:, column], high[:, column] = edges[bins], edges[bins + 1]
-    joints = (np.exp(model.log_prob_between(low, high)).reshape(shape) for model in sampled.models)
+    joints = (np.exp(model.log_prob_between(low, high)).reshape(shape) for model in compiled.models)
     found = (
         float(entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()) for joint in joints
     )

@@ -20,8 +20,7 @@ from pclang.circuit.families import host
 from pclang.circuit.families.multivariate import COORDINATE
 from pclang.circuit.graph import ARRAY_FIELDS
 from pclang.circuit.joint_leaves import is_coordinate, joint_normal
-from pclang.comparison.overlap import largest_log_ratio
-from pclang.comparison.pieces import CommonPieces
+from pclang.comparison.overlap import CommonPieces, largest_log_ratio
 from pclang.errors import NotTractable
 from pclang.runtime.tractability import determinism_fault
 from pclang.transforms.gaussian_parts import gaussian_of, have_like_numbers
@@ -42,7 +41,7 @@ Polynomial = dict[tuple[int, ...], float]
 
 
 def are_proved_equal(first: Graph, second: Graph) -> bool:
-    """Of circuits over the same variables."""
+    """The circuits must be over the same variables."""
     if first.variables == second.variables and all(
         np.array_equal(getattr(first, field), getattr(second, field)) for field in ARRAY_FIELDS
     ):

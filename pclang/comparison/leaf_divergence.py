@@ -15,23 +15,23 @@ _CHUNK = 1_000_000
 _TAILS = np.array([1e-300, 1 - 2.0**-53])
 
 
-class Ratios(NamedTuple):
-    """Of log(p / q), where both are positive."""
+class LogRatioBounds(NamedTuple):
+    """Bounds on log(p / q), where both are positive."""
 
     least: float
     greatest: float
 
 
-def ratios(p: SingleLeaf, q: SingleLeaf, overlap: list[Interval]) -> Ratios:
+def ratios(p: SingleLeaf, q: SingleLeaf, overlap: list[Interval]) -> LogRatioBounds:
     """Bounds, which are infinite for leaves of different shapes."""
     if p.domain.is_whole and sum(high - low for low, high in overlap) <= 1000:
         cells = np.concatenate([np.arange(low, high) for low, high in overlap])
     elif p.shape == q.shape:
         cells = _cells_inside(p, overlap)
     else:
-        return Ratios(-math.inf, math.inf)
+        return LogRatioBounds(-math.inf, math.inf)
     logs = p.log_density(cells) - q.log_density(cells)
-    return Ratios(float(logs.min()), float(logs.max()))
+    return LogRatioBounds(float(logs.min()), float(logs.max()))
 
 
 def _cells_inside(leaf: SingleLeaf, overlap: list[Interval]) -> Floats:

@@ -10,17 +10,48 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pclang.circuit import LEAF, SUM
+from pclang.circuit.arrays import Floats, Ints
 from pclang.comparison import leaf_divergence
-from pclang.comparison.pieces import CommonPieces
 from pclang.transforms.gaussian_parts import gaussian_kl, gaussian_of, have_like_numbers
 from pclang.transforms.pairing import SideBySide, pair_up
-from pclang.transforms.single_leaf import common_support
+from pclang.transforms.single_leaf import Interval, common_support
+
+
+class CommonPieces:
+    """Cuts each endless domain into pieces, inside which no leaf of either circuit begins, ends or jumps."""
+
+    def __init__(self, both: SideBySide) -> None:
+        self._both = both
+        self._cuts: dict[int, Floats] = {}
+        columns = both.graph.leaf_variables
+        self._leaves_by_column = np.argsort(columns, kind="stable")
+        self._starts = np.searchsorted(columns[self._leaves_by_column], np.arange(len(both.variables) + 1))
+
+    def cuts(self, column: int) -> Floats:
+        if column not in self._cuts:
+            nodes = self._leaves_by_column[self._starts[column] : self._starts[column + 1]].tolist()
+            leaves = [leaf for leaf in map(self._both.leaf, nodes) if not leaf.is_point_mass]
+            cuts = np.unique([-np.inf, np.inf, *(cell for leaf in leaves for cell in leaf.breaks)])
+            # An open end and a closed one are a float apart. They are one cut, at the lower of them.
+            is_whole = self._both.variables[column].domain.is_whole
+            is_apart = (cuts[1:] > np.nextafter(cuts[:-1], np.inf)) | is_whole
+            self._cuts[column] = cuts[np.append(True, is_apart)]
+        return self._cuts[column]
+
+    def positions(self, column: int, breaks: ArrayLike) -> Ints:
+        """The piece that starts at each of these breaks of a leaf."""
+        return np.asarray(np.searchsorted(self.cuts(column), breaks, side="right") - 1)
+
+    def count(self, column: int, intervals: Iterable[Interval]) -> int:
+        """How many pieces lie in the intervals."""
+        return int(np.diff(self.positions(column, np.reshape(list(intervals), (-1, 2)))).sum())
 
 
 class SharedSupport(NamedTuple):
-    """Of two functions p and q, over the rows at which both are positive."""
+    """Totals for two functions p and q, over the rows at which both are positive."""
 
     size: int
     """How many such rows there are, exactly, if each of the `CommonPieces` counts as one value."""
@@ -50,7 +81,7 @@ def largest_log_ratio(both: SideBySide) -> float:
 
 
 def _overlap(both: SideBySide, query: str, *, integrates: bool) -> tuple[SharedSupport, tuple[int, int]]:
-    """Of the two circuits, and the `size` of each one's own support."""
+    """The two circuits' shared support, and the `size` of each one's own."""
     both, parts, whole = pair_up(both, query)
     pieces = CommonPieces(both)
     found: list[SharedSupport] = []

@@ -9,9 +9,9 @@ import numpy as np
 
 from pclang.circuit import LEAF, REAL, SUM, Graph, Value, Variable
 from pclang.circuit.arrays import Floats, owners
-from pclang.circuit.families import BY_NAME, FAMILIES
 from pclang.comparison.equality import Matching
 from pclang.transforms.pairing import SideBySide
+from pclang.transforms.rewriting import subgraph
 
 if TYPE_CHECKING:
     from pclang.api.model import Model
@@ -35,7 +35,7 @@ class Witness(NamedTuple):
     new: float
 
 
-class Sampled:
+class CompiledPair:
     """Both circuits compiled over the same columns and cells."""
 
     def __init__(self, both: SideBySide, compile: Compile, seed: int) -> None:
@@ -48,7 +48,7 @@ class Sampled:
         self.models = [self._model(both.graph, side) for side in (0, 1)]
 
     def _model(self, graph: Graph, side: int) -> "Model":
-        return self._compile(replace(self.both.side(side, graph), variables=self._variables))
+        return self._compile(replace(subgraph(graph, self.both.roots[side]), variables=self._variables))
 
     def affordable(self, rows: int) -> int:
         """At most so many rows, and fewer if they are wide."""
@@ -122,13 +122,12 @@ def _focused(both: SideBySide, targets: list[int]) -> Graph:
     )
 
     parameters = graph.parameters.copy()
-    for node in targets:
+    for node in filter(lambda node: both.kinds[node] == LEAF, targets):
         own = parameters[graph.parameter_starts[node] : graph.parameter_starts[node + 1]]
-        if graph.leaf_families[node] == FAMILIES.index(BY_NAME["Categorical"]):
-            own[:] = (own > 0) / np.count_nonzero(own)
-        elif graph.leaf_families[node] == FAMILIES.index(BY_NAME["Bernoulli"]) and 0 < own[0] < 1:
+        family = both.leaf(node).name
+        if family in ("Categorical", "Histogram"):
+            p = own if family == "Categorical" else own[len(own) // 2 : -2]
+            p[:] = (p > 0) / np.count_nonzero(p)
+        elif family == "Bernoulli" and 0 < own[0] < 1:
             own[0] = 0.5
-        elif graph.leaf_families[node] == FAMILIES.index(BY_NAME["Histogram"]):
-            bins = own[len(own) // 2 : -2]
-            bins[:] = (bins > 0) / np.count_nonzero(bins)
     return replace(graph, weights=weights, parameters=parameters)

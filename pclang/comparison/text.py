@@ -14,9 +14,9 @@ _SHOWN_CELLS = 24
 _SHOWN_VARIABLES = 20
 _WIDEST = 100
 
-Code = Callable[[str], str]
+_Quoter = Callable[[str], str]
 """Sets off the user's own words, so that they stay text."""
-_Section = tuple[str, Sequence[str], list[Sequence[str]]]
+_Paragraph = tuple[str, Sequence[str], list[Sequence[str]]]
 """A sentence, and the header and rows of a table under it."""
 
 
@@ -64,7 +64,7 @@ def as_json(comparison: ModelDifference, old: str, new: str) -> str:
     return json.dumps(plain({"old": old, "new": new} | vars(comparison)), indent=2) + "\n"
 
 
-def _sections(comparison: ModelDifference, old: str, new: str, code: Code) -> Iterator[_Section]:
+def _sections(comparison: ModelDifference, old: str, new: str, code: _Quoter) -> Iterator[_Paragraph]:
     yield _headline(comparison, f"{code(old)} and {code(new)}"), (), []
     if changed := comparison.variables:
         rows: list[Sequence[str]] = [

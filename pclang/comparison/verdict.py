@@ -11,14 +11,14 @@ from pclang.circuit import Domain, Graph
 from pclang.comparison import changes, overlap
 from pclang.comparison.changes import DependenceChange, MarginalChange
 from pclang.comparison.equality import are_proved_equal
-from pclang.comparison.sampled import Compile, Estimate, Sampled, Witness
+from pclang.comparison.sampled import Compile, CompiledPair, Estimate, Witness
 from pclang.errors import DataError, NotTractable
 from pclang.frontend.printing.transcripts import transcript
 from pclang.runtime.tractability import determinism_fault
 from pclang.transforms.marginal import restricted
 from pclang.transforms.pairing import SideBySide, are_comparable
 
-Verdict = Literal["equal", "within threshold", "different", "undecided"]
+Outcome = Literal["equal", "within threshold", "different", "undecided"]
 
 _SAMPLES = 100_000
 _SURVEYED_ROWS = 10_000
@@ -38,7 +38,7 @@ class VariableChange(NamedTuple):
 class ModelDifference:
     """Where variables came or went, all but `verdict` and `variables` is about those that stayed."""
 
-    verdict: Verdict
+    verdict: Outcome
     variables: tuple[VariableChange, ...] = ()
     is_reordered: bool = False
     """Whether the shared variables are declared in another order, which moves an array's columns."""
@@ -84,7 +84,7 @@ def compare(old: Graph, new: Graph, compile: Compile, threshold: float | None, s
         threshold=threshold,
     )
     has_same_variables = len(shared) == len(old_domains) == len(new_domains)
-    # Another step or bound changes what is sampled, although no density shows it.
+    # Another step or bound changes what is compiled, although no density shows it.
     is_recorded_alike = all(
         old_domains[name].is_finite or old_domains[name] == new_domains[name] for name in shared
     )
@@ -96,14 +96,14 @@ def compare(old: Graph, new: Graph, compile: Compile, threshold: float | None, s
             comparison = replace(comparison, verdict="equal" if is_recorded_alike else "within threshold")
         return replace(comparison, kl=0.0)
 
-    sampled = Sampled(SideBySide(old, new), compile, seed)
-    rows = [sampled.rows(side, sampled.affordable(_SURVEYED_ROWS)) for side in (0, 1)]
-    witness = sampled.witness(rows)
-    kl, error = _divergence(old, new, sampled, witness)
-    marginals = changes.marginal_changes(sampled, rows)
-    dependences = changes.dependence_changes(sampled, rows, [change.variable for change in marginals])
+    compiled = CompiledPair(SideBySide(old, new), compile, seed)
+    rows = [compiled.rows(side, compiled.affordable(_SURVEYED_ROWS)) for side in (0, 1)]
+    witness = compiled.witness(rows)
+    kl, error = _divergence(old, new, compiled, witness)
+    marginals = changes.marginal_changes(compiled, rows)
+    dependences = changes.dependence_changes(compiled, rows, [change.variable for change in marginals])
     margin = _STANDARD_ERRORS * (error or 0.0)
-    verdict: Verdict
+    verdict: Outcome
     if not has_same_variables:
         verdict = "different"
     elif threshold is not None and max(kl, 0.0) + margin <= threshold and threshold > 0:
@@ -150,8 +150,7 @@ def _marginal(circuit: Graph, names: set[str]) -> Graph:
 def _are_equal(old: Graph, new: Graph) -> bool:
     if are_proved_equal(old, new):
         return True
-    # An imported network's text may compile to other nodes than the network, and to those of its converted
-    # file.
+    # A converted file holds an imported network's text, which may compile to other nodes than the network's.
     for ours, theirs in ((old, new), (new, old)):
         if transcript(ours) and not transcript(theirs) and theirs.parametric:
             return are_proved_equal(formats.from_transcript(ours), theirs)
@@ -159,12 +158,12 @@ def _are_equal(old: Graph, new: Graph) -> bool:
 
 
 def _divergence(
-    old: Graph, new: Graph, sampled: Sampled, witness: Witness | None
+    old: Graph, new: Graph, compiled: CompiledPair, witness: Witness | None
 ) -> tuple[float, float | None]:
     try:
         return exact_kl(old, new), None
     except NotTractable:
         if witness and witness.new == -math.inf:
             return math.inf, None
-        estimate: Estimate = sampled.kl(sampled.affordable(_SAMPLES))
+        estimate: Estimate = compiled.kl(compiled.affordable(_SAMPLES))
         return estimate.value, None if estimate.value == math.inf else estimate.standard_error

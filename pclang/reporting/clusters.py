@@ -21,7 +21,7 @@ class Cluster(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Candidate:
     share: float
     choices: dict[int, int]
     """The edge that it takes at each sum above it."""
@@ -31,8 +31,8 @@ class _Part:
 def main_clusters(circuit: Graph) -> list[Cluster]:
     """The largest first. There are none if the circuit mixes no terms that differ."""
     scopes, columns = Scopes(circuit), range(len(circuit.variables))
-    parts = [_Part(1.0, {}, (circuit.root,))]
-    done: list[_Part] = []
+    parts = [_Candidate(1.0, {}, (circuit.root,))]
+    done: list[_Candidate] = []
     for _ in range(_MOST_SPLITS):
         room = _MOST_CLUSTERS - len(parts) - len(done)
         if not parts or room < 1:
@@ -47,7 +47,7 @@ def main_clusters(circuit: Graph) -> list[Cluster]:
         edges = edges[np.argsort(-circuit.weights[edges], kind="stable")].tolist()
         rest = tuple(other for other in sums if other != node)
         terms = [
-            _Part(
+            _Candidate(
                 part.share * circuit.weights[edge],
                 part.choices | {node: edge},
                 (*rest, circuit.children[edge]),

@@ -25,11 +25,9 @@ class Dependence(NamedTuple):
 
 
 def strongest_dependences(cells: Floats, drawn: Floats, variables: Sequence[Variable]) -> list[Dependence]:
-    """By the share of the simpler column's entropy that the other explains, with each cut into a few bins."""
-    variables, samples = (
-        variables[:_MOST_COLUMNS],
-        [each[:: -(-len(each) // _ROWS)] for each in (cells, drawn)],
-    )
+    """A pair's strength is the share of the simpler column's entropy that the other explains, in bins."""
+    variables = variables[:_MOST_COLUMNS]
+    samples = [each[:: -(-len(each) // _ROWS)] for each in (cells, drawn)]
     bins = [
         _binned(np.concatenate([each[:, at] for each in samples]), variable)
         for at, variable in enumerate(variables)

@@ -36,7 +36,7 @@ class ColumnDrift:
     detail: str
 
 
-class _Result(NamedTuple):
+class _TestResult(NamedTuple):
     p_value: float = 1.0
     shift: float = 0.0
 
@@ -49,7 +49,7 @@ def find_drift(
     cells, baseline = (np.where(tables.outside(each, variables), np.inf, each) for each in (cells, baseline))
     tests = len(variables) * (1 if len(variables) == 1 else 2)
 
-    def has_drifted(result: _Result) -> bool:
+    def has_drifted(result: _TestResult) -> bool:
         return result.p_value * tests <= alpha and result.shift >= min_shift
 
     by_values = [
@@ -59,11 +59,12 @@ def find_drift(
     # A column that has moved is summed out, or it would make those that depend on it look wrong too.
     has_moved = np.array(list(map(has_drifted, by_values)))
     own, usual = (
-        _fits(engine, np.where(has_moved | np.isinf(each), np.nan, each)) for each in (cells, baseline)
+        _cell_log_probs(engine, np.where(has_moved | np.isinf(each), np.nan, each))
+        for each in (cells, baseline)
     )
     found = []
     for column, (variable, values) in enumerate(zip(variables, by_values, strict=True)):
-        fit = _compare_fits(own[:, column], usual[:, column]) if len(variables) > 1 else _Result()
+        fit = _compare_fits(own[:, column], usual[:, column]) if len(variables) > 1 else _TestResult()
         result = max(values, fit, key=lambda each: (has_drifted(each), -each.p_value))
         detail = _change(cells[:, column], baseline[:, column], variable)
         if result is not values:
@@ -74,28 +75,28 @@ def find_drift(
     return found
 
 
-def _fits(engine: Engine, cells: Floats) -> Floats:
+def _cell_log_probs(engine: Engine, cells: Floats) -> Floats:
     """log p(cell | the rest of its row), with NaN for a gap. Rounding makes equal probabilities tie."""
     return np.where(np.isnan(cells), np.nan, cell_scores(engine, cells).round(9))
 
 
-def _compare_fits(own: Floats, usual: Floats) -> _Result:
+def _compare_fits(own: Floats, usual: Floats) -> _TestResult:
     """Whether too many of the worst tenth are `own`. Too few is no drift: smoothing makes a model modest."""
     own, usual = own[~np.isnan(own)], usual[~np.isnan(usual)]
     if not len(own) or not len(usual):
-        return _Result()
+        return _TestResult()
     bound = np.quantile(np.concatenate([own, usual]), 1 / _BINS, method="lower")
     ours, theirs = int((own <= bound).sum()), int((usual <= bound).sum())
     p_value = hypergeom.sf(ours - 1, len(own) + len(usual), ours + theirs, len(own))
-    return _Result(float(p_value), max(0.0, ours / len(own) - theirs / len(usual)))
+    return _TestResult(float(p_value), max(0.0, ours / len(own) - theirs / len(usual)))
 
 
-def _compare_values(own: Floats, usual: Floats, has_order: bool, is_drawn: bool) -> _Result:
+def _compare_values(own: Floats, usual: Floats, has_order: bool, is_drawn: bool) -> _TestResult:
     """+inf stands for a value outside the domain, which a model never draws."""
     own, usual = own[~np.isnan(own)], usual[~np.isnan(usual)]
     fewer = min(len(own), len(usual))
     if not fewer:
-        return _Result()
+        return _TestResult()
     pooled = np.concatenate([own, usual])
     least = _LEAST_EXPECTED * len(pooled) / fewer
     bins = _ranges(pooled, max(least, len(pooled) / _BINS)) if has_order else _states(pooled, least)
@@ -105,11 +106,13 @@ def _compare_values(own: Floats, usual: Floats, has_order: bool, is_drawn: bool)
     chance = np.sqrt(2 / np.pi * shares * (1 - shares) * (1 / len(own) + 1 / len(usual)))
     shift = max(0.0, float((abs(counts[0] / len(own) - counts[1] / len(usual)) - chance).sum() / 2))
     if is_drawn and (own == np.inf).any():
-        return _Result(0.0, max(shift, float((own == np.inf).mean())))
+        return _TestResult(0.0, max(shift, float((own == np.inf).mean())))
     if counts.shape[1] < 2:
-        return _Result()
+        return _TestResult()
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(pooled)
-    return _Result(float(chi2.sf(((counts - expected) ** 2 / expected).sum(), counts.shape[1] - 1)), shift)
+    return _TestResult(
+        float(chi2.sf(((counts - expected) ** 2 / expected).sum(), counts.shape[1] - 1)), shift
+    )
 
 
 def _ranges(pooled: Floats, least: float) -> Ints:
@@ -143,14 +146,18 @@ def _change(own: Floats, usual: Floats, variable: Variable) -> str:
             _summary(np.quantile(each, [0.1, 0.5, 0.9], method="nearest"), variable) for each in (own, usual)
         )
         return "; ".join([*words, f"{here} against {there}"])
-    values = np.union1d(own, usual)
-    now, before = (
-        np.bincount(np.searchsorted(values, each), minlength=len(values)) / len(each) for each in (own, usual)
-    )
+    values, (now, before) = value_shares(own, usual)
     state = int(abs(now - before).argmax())
     return "; ".join(
         [*words, f"{spell_cell(values[state], domain)} is {now[state]:.1%} against {before[state]:.1%}"]
     )
+
+
+def value_shares(*samples: Floats) -> tuple[Floats, Floats]:
+    """The values that any of the samples has, and samples × values of their shares."""
+    values = np.unique(np.concatenate(samples))
+    counts = np.array([np.bincount(np.searchsorted(values, each), minlength=len(values)) for each in samples])
+    return values, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 
 def _summary(deciles: Sequence[float] | Floats, variable: Variable) -> str:

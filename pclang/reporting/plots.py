@@ -16,6 +16,7 @@ from pclang.circuit.arrays import Floats
 from pclang.drawing.contrasts import is_ordered, spell_cell
 from pclang.drawing.labels import visible
 from pclang.reporting.dependences import Dependence
+from pclang.reporting.drift import value_shares
 
 _DATA, _MODEL = "#b6bec7", "#0b62c4"
 _STYLE: dict[Any, Any] = {
@@ -88,13 +89,7 @@ def _histogram(axes: Any, domain: Domain, own: Floats, drawn: Floats) -> None:
 
 
 def _state_bars(axes: Any, domain: Domain, own: Floats, drawn: Floats) -> None:
-    values = np.union1d(own, drawn)
-    shares = np.array(
-        [
-            np.bincount(np.searchsorted(values, each), minlength=len(values)) / max(len(each), 1)
-            for each in (own, drawn)
-        ]
-    )
+    values, shares = value_shares(own, drawn)
     order = np.argsort(-shares.max(axis=0), kind="stable")
     names = [
         _short(spell_cell(cell, domain), 20) if np.isfinite(cell) else "(not in the model)"

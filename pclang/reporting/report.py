@@ -77,7 +77,11 @@ class Report:
     @property
     def drifted(self) -> list[str]:
         """The names of the columns that have drifted, the most shifted first."""
-        return [each.column for each in sorted(self.drift, key=lambda each: -each.shift) if each.drifted]
+        return [each.column for each in self._drifted]
+
+    @property
+    def _drifted(self) -> list[ColumnDrift]:
+        return sorted((each for each in self.drift if each.drifted), key=lambda each: -each.shift)
 
     def to_json(self) -> str:
         """The drift findings."""
@@ -103,7 +107,6 @@ class Report:
         plots, variables, pairs = _plots(), self._variables, self._dependences
         import jinja2
 
-        drifted = set(self.drifted)
         shown = sorted(self.drift, key=lambda each: not each.drifted)[:_PLOTTED_COLUMNS]
         environment = jinja2.Environment(
             autoescape=True,
@@ -124,9 +127,7 @@ class Report:
             has_reference=self._reference is not None,
             alpha=self._alpha,
             min_shift=self._min_shift,
-            drift=sorted(
-                (each for each in self.drift if each.column in drifted), key=lambda each: -each.shift
-            ),
+            drift=self._drifted,
             distributions=[(each, self.plot(each.column)) for each in shown],
             dependences=plots.dependence_bars(pairs, variables) if pairs else None,
             scatters=[

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pclang.circuit import LEAF, PRODUCT, Builder, Expression, Graph, Number
+from pclang.circuit import LEAF, Builder, Expression, Graph, Number
 from pclang.circuit.arrays import Bools, Floats, Ints
 from pclang.circuit.families.multivariate import JointNormal
 from pclang.circuit.joint_leaves import joint_leaves, joint_normal
@@ -61,8 +61,7 @@ def separate(
             own = rejoin(separated) if rejoin else separated.own_leaves.values()
             versions[node] = builder.product([*factors, *own])
         elif is_new[children].any():
-            add = builder.product if graph.kinds[node] == PRODUCT else builder.sum
-            versions[node] = add(versions[children].tolist(), graph.weight_numbers(node))
+            versions[node] = builder.copy(graph, node, versions)
         is_new[node] = len(builder.kinds) > first
         sources += [node] * (len(builder.kinds) - first)
     return versions, sources

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pclang import limits
-from pclang.circuit import LEAF, SUM, Builder, Graph
+from pclang.circuit import Builder, Graph
 from pclang.circuit.collapse import mixture_tables, single_variables
-from pclang.circuit.families import BY_NAME, FAMILIES
+from pclang.circuit.families import BY_NAME
 from pclang.transforms.rewriting import finish_from
 
 
@@ -16,15 +16,10 @@ def collapse_finite_mixtures(circuit: Graph) -> Graph:
     if not tables:
         return circuit
     builder = Builder()
-    for node, kind in enumerate(circuit.kinds.tolist()):
-        edges = circuit.edges(node)
+    nodes = range(circuit.num_nodes)
+    for node in nodes:
         if node in tables:
             builder.leaf(BY_NAME["Categorical"], int(variables[node]), np.exp(tables[node]))
-        elif kind == LEAF:
-            family = FAMILIES[circuit.leaf_families[node]]
-            builder.leaf(family, int(circuit.leaf_variables[node]), circuit.parameters_of(node))
-        elif kind == SUM:
-            builder.sum(circuit.children[edges].tolist(), circuit.weights[edges])
         else:
-            builder.product(circuit.children[edges].tolist())
+            builder.copy(circuit, node, nodes)
     return finish_from(circuit, builder, circuit.root, np.arange(circuit.num_nodes))

@@ -8,14 +8,14 @@ import numpy as np
 from pclang.errors import NotTractable
 from pclang.transforms.single_leaf import Interval, SingleLeaf, common_support
 
-Mixture = list[tuple[float, SingleLeaf]]
+_WeightedLeaves = list[tuple[float, SingleLeaf]]
 """Disjoint leaves, each with the logarithm of its weight. The weights need not add up to 1."""
 
 _LISTED_VALUES = 10_000
 """A product of counts that has at most so many values is written value by value."""
 
 
-def product_of(first: SingleLeaf, second: SingleLeaf, name: str) -> Mixture:
+def product_of(first: SingleLeaf, second: SingleLeaf, name: str) -> _WeightedLeaves:
     """`name` is their variable's. A point mass is multiplied by the other leaf's density there."""
     if first.domain.is_finite:
         return _listed(first, first.log_table + second.log_table)
@@ -51,19 +51,18 @@ def product_of(first: SingleLeaf, second: SingleLeaf, name: str) -> Mixture:
         ]
     raise NotTractable(
         f"`multiply` needs leaves that multiply to leaves, but over `{name}` a {first.name} meets a "
-        f"{second.name}, "
-        "and no family holds their product"
+        f"{second.name}, and no family holds their product"
     )
 
 
-def _valid(mixture: Mixture, name: str) -> Mixture:
+def _valid(mixture: _WeightedLeaves, name: str) -> _WeightedLeaves:
     for _, leaf in mixture:
         if not leaf.is_valid():
             raise NotTractable(f"a product over `{name}` is a {leaf.name} whose parameters are out of range")
     return mixture
 
 
-def _listed(like: SingleLeaf, logs: Any) -> Mixture:
+def _listed(like: SingleLeaf, logs: Any) -> _WeightedLeaves:
     domain, total = like.domain, float(np.logaddexp.reduce(logs))
     possible = np.flatnonzero(logs > -np.inf)
     if len(possible) < 2:
@@ -71,7 +70,7 @@ def _listed(like: SingleLeaf, logs: Any) -> Mixture:
     return [(total, SingleLeaf.of("Categorical", domain, p=np.exp(logs - total)))]
 
 
-def _histogram(first: SingleLeaf, second: SingleLeaf, overlap: list[Interval]) -> Mixture:
+def _histogram(first: SingleLeaf, second: SingleLeaf, overlap: list[Interval]) -> _WeightedLeaves:
     edges = np.unique(overlap)
     logs = first.log_density(edges[:-1]) + second.log_density(edges[:-1]) + np.log(np.diff(edges))
     total = float(np.logaddexp.reduce(logs))
@@ -85,10 +84,10 @@ def _same_family(first: SingleLeaf, second: SingleLeaf) -> tuple[str, dict[str, 
     is_real = first.domain.kind == "real"
     match first.shape, second.shape:
         case ("Normal", mean, sd), ("Normal", other_mean, other_sd) if is_real:
-            mean, sd = _bell(mean, sd, other_mean, other_sd)
+            mean, sd = _normal_product(mean, sd, other_mean, other_sd)
             return "Normal", {"mean": mean, "sd": sd}
         case ("LogNormal", mu, sigma), ("LogNormal", other_mu, other_sigma) if is_real:
-            mu, sigma = _bell(mu, sigma, other_mu, other_sigma)
+            mu, sigma = _normal_product(mu, sigma, other_mu, other_sigma)
             return "LogNormal", {"mu": mu - sigma * sigma, "sigma": sigma}  # The second 1 / x moves it down.
         case ("Normal", mean, sd), ("Gamma", 1.0, rate) if is_real:
             return "Normal", {"mean": mean - rate * sd * sd, "sd": sd}
@@ -110,7 +109,7 @@ def _same_family(first: SingleLeaf, second: SingleLeaf) -> tuple[str, dict[str, 
     return None
 
 
-def _bell(mean: float, sd: float, other_mean: float, other_sd: float) -> tuple[float, float]:
+def _normal_product(mean: float, sd: float, other_mean: float, other_sd: float) -> tuple[float, float]:
     """The centre and width of the product of two Gaussian curves. No square can overflow here."""
     both = math.hypot(sd, other_sd)
     return mean * (other_sd / both) ** 2 + other_mean * (sd / both) ** 2, sd * (other_sd / both)

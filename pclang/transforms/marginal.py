@@ -6,15 +6,9 @@ import numpy as np
 
 from pclang import analysis
 from pclang.analysis import determinism
-from pclang.circuit import LEAF, Graph, families
-from pclang.circuit.arrays import (
-    Bools,
-    Floats,
-    owners,
-    reachable_along,
-    select_segments,
-    starts_of,
-)
+from pclang.circuit import LEAF, Graph
+from pclang.circuit.arrays import Bools, Floats, owners, reachable_along, select_segments, starts_of
+from pclang.circuit.families import has_family
 from pclang.transforms.chain_rule import with_separate_leaves
 
 
@@ -30,8 +24,7 @@ def restricted(circuit: Graph, variables: Bools, weights: Floats) -> Graph:
     size = circuit.num_nodes
     leaves = (circuit.kinds == LEAF) & variables[circuit.leaf_variables]
     is_real = np.array([variable.domain.kind == "real" for variable in circuit.variables])
-    is_indicator = circuit.leaf_families == families.FAMILIES.index(families.BY_NAME["Indicator"])
-    point_masses = leaves & is_indicator & is_real[circuit.leaf_variables]
+    point_masses = leaves & has_family(circuit, "Indicator") & is_real[circuit.leaf_variables]
 
     # A point mass makes its variable's densities 0 there, so its term stays even at weight 0.
     above_a_point_mass, above_a_leaf = (

@@ -35,7 +35,7 @@ def merged(circuit: Graph) -> Graph:
 
 
 class _Merger:
-    """Each method adds at most one node."""
+    """Each method returns the builder's node for one of the circuit's, and adds at most one."""
 
     def __init__(self, circuit: Graph) -> None:
         self.circuit = circuit
@@ -46,10 +46,8 @@ class _Merger:
         """The variable and the cell of each indicator."""
 
     def leaf(self, node: int, variable: int) -> int:
-        family, numbers = (
-            FAMILIES[self.circuit.leaf_families[node]],
-            self.circuit.parameters_of(node).tolist(),
-        )
+        family = FAMILIES[self.circuit.leaf_families[node]]
+        numbers = self.circuit.parameters_of(node).tolist()
         if family.name != "Indicator":
             return self.builder.leaf(family, variable, numbers)
         key = variable, numbers[0]

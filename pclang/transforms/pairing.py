@@ -16,7 +16,7 @@ import numpy as np
 from pclang import limits
 from pclang.analysis import Scopes, name_variables
 from pclang.circuit import LEAF, PRODUCT, SUM, Builder, Domain, Graph, Variable
-from pclang.circuit.families import BY_NAME, FAMILIES
+from pclang.circuit.families import BY_NAME, FAMILIES, has_family
 from pclang.circuit.joint_leaves import joint_leaves
 from pclang.errors import DataError, NotTractable
 from pclang.transforms.collapse import collapse_finite_mixtures
@@ -28,7 +28,7 @@ _WAITING_LEAVES = 2
 
 Nodes = tuple[int, ...]
 Factors = tuple[Nodes, Nodes]
-"""Of the first circuit, and of the second."""
+"""Some nodes of the first circuit, and some of the second. All of them are multiplied."""
 
 
 class SideBySide:
@@ -55,12 +55,6 @@ class SideBySide:
         """The products that are `MultivariateNormal` leaves, and are never taken apart."""
         self._leaves: dict[int, SingleLeaf] = {}
         self._distinct_leaves: dict[tuple[int, int, bytes], SingleLeaf] = {}
-
-    def side(self, side: int, graph: Graph | None = None) -> Graph:
-        """One of the circuits, over the variables of both. `graph` is a copy of theirs with other numbers."""
-        builder = Builder()
-        builder.include(graph or self.graph)
-        return builder.finish(self.roots[side], self.graph.name, self.variables)
 
     def leaf(self, node: int) -> SingleLeaf:
         """Equal leaves over one variable are one object, so that what it works out is kept."""
@@ -135,7 +129,7 @@ class PairPart(NamedTuple):
 
 class Pairing(NamedTuple):
     both: SideBySide
-    """What the parts' nodes belong to."""
+    """The graph that the parts' nodes belong to."""
     parts: list[PairPart]
     """Each comes after the parts in its terms."""
     whole: list[int]
@@ -143,11 +137,14 @@ class Pairing(NamedTuple):
 
 
 class _Incompatible(NotTractable):
-    pass
+    """The two circuits' products divide the variables in ways that cross too often."""
 
 
 def pair_up(both: SideBySide, query: str) -> Pairing:
-    """Two chains that were built from opposite ends become compatible once the first is turned around."""
+    """Find the parts. If the circuits are incompatible, this tries again with the first one turned around.
+
+    That helps two chains which were built from opposite ends.
+    """
     try:
         return _pair_up(both, query)
     except _Incompatible as error:
@@ -161,8 +158,8 @@ def pair_up(both: SideBySide, query: str) -> Pairing:
 
 
 def _pair_up(both: SideBySide, query: str) -> Pairing:
-    walk = _Walk(both, query)
-    whole = walk.split((walk.factors(both.roots[0]), walk.factors(both.roots[1])))
+    finder = _PartFinder(both, query)
+    whole = finder.split((finder.factors(both.roots[0]), finder.factors(both.roots[1])))
     parts: list[PairPart] = []
     positions: dict[Factors, int] = {}
     opened: dict[Factors, tuple[int, list[tuple[float, list[Factors]]]]] = {}
@@ -171,7 +168,7 @@ def _pair_up(both: SideBySide, query: str) -> Pairing:
         factors = pending[-1]
         if factors in positions:
             pending.pop()
-        elif factors in opened or (step := walk.open(factors)) is None:
+        elif factors in opened or (step := finder.open(factors)) is None:
             side, terms = opened.pop(factors, (None, []))
             positions[factors] = len(parts)
             parts.append(
@@ -183,7 +180,7 @@ def _pair_up(both: SideBySide, query: str) -> Pairing:
     return Pairing(both, parts, [positions[factors] for factors in whole])
 
 
-class _Walk:
+class _PartFinder:
     def __init__(self, both: SideBySide, query: str) -> None:
         self._both, self._query = both, query
         self._ids, self._sets = both.scopes.ids, both.scopes.sets
@@ -194,7 +191,7 @@ class _Walk:
         self._steps = self._crossing_steps = 0
         self._first_crossing: Factors | None = None
         graph = both.graph
-        indicators = np.flatnonzero(graph.leaf_families == FAMILIES.index(BY_NAME["Indicator"]))
+        indicators = np.flatnonzero(has_family(graph, "Indicator"))
         cells = graph.parameters[graph.parameter_starts[indicators]]
         self._cells = dict(zip(indicators.tolist(), cells.tolist(), strict=True))
 
@@ -309,6 +306,5 @@ class _Walk:
         )
         return (
             f"{self._query} is exact only for compatible circuits, whose products divide the variables "
-            f"alike, but "
-            f"the first groups {shared} with {ours}, and the second groups it with {theirs}"
+            f"alike, but the first groups {shared} with {ours}, and the second groups it with {theirs}"
         )

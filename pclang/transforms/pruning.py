@@ -18,7 +18,10 @@ from pclang.circuit.arrays import Bools, Floats, Ints, owners, select_segments, 
 from pclang.transforms.merging import merged
 
 _REPLACEMENT_COST = 20
-"""Beside dropping a term that as many rows use. That term's rows can each move to the nearest other term."""
+"""Replacing a factor does this many times the harm of dropping a term that as many rows use.
+
+A dropped term's rows can each move to the nearest other term.
+"""
 
 
 class Pruning:
@@ -38,8 +41,7 @@ class Pruning:
         kept = np.full(circuit.num_nodes, -1)
         kept[parents[order]] = order
         is_spare = is_term & (kept[parents] != np.arange(circuit.num_edges))
-        # In a mixture over one endless variable, a full term that few rows use is a tail, which new rows
-        # need.
+        # Over one endless variable, a full term that few rows use is a tail, which new rows need.
         is_endless = np.array([not variable.domain.is_finite for variable in circuit.variables])
         is_spare &= ~(
             is_safe & ((self._sizes == 1) & is_endless[np.minimum(ids, len(is_endless)) - 1])[parents]
@@ -77,7 +79,7 @@ class Pruning:
             )
 
         def size(graph: Graph) -> int:
-            """Once each node with one child has given way to it."""
+            """Its edges, once each node with one child has been replaced by that child."""
             return graph.num_edges - int(np.count_nonzero(np.diff(graph.child_starts) == 1))
 
         count = bisect_left(range(len(changeable)), True, key=lambda count: size(changing(count)) <= edges)

@@ -25,6 +25,12 @@ def finish_from(graph: Graph, builder: Builder, root: int, sources: ArrayLike) -
     return replace(result, origin=origin, log_mass=graph.log_mass)
 
 
+def subgraph(graph: Graph, root: int) -> Graph:
+    """The nodes that `root` reaches, over all the graph's variables."""
+    builder = builder_for(graph)
+    return finish_from(graph, builder, root, builder.include(graph))
+
+
 def with_edges(graph: Graph, kept: Bools) -> Graph:
     """The graph with only these edges, and only the nodes that its root then reaches. No weight changes."""
     thinned = replace(
@@ -34,6 +40,4 @@ def with_edges(graph: Graph, kept: Bools) -> Graph:
         weights=graph.weights[kept],
         bindings=graph.bindings and replace(graph.bindings, weights=graph.bindings.weights[kept]),
     )
-    builder = builder_for(graph)
-    nodes = builder.include(thinned)
-    return finish_from(graph, builder, graph.root, nodes)
+    return subgraph(thinned, graph.root)

@@ -24,7 +24,7 @@ Interval = tuple[float, float]
 @dataclass(frozen=True)
 class SingleLeaf:
     name: str
-    """Its family's."""
+    """The name of its family."""
     domain: Domain
     numbers: tuple[float, ...]
 

@@ -7,8 +7,8 @@ import numpy as np
 from pclang import limits
 from pclang.analysis import Scopes
 from pclang.analysis.sets import EMPTY, single
-from pclang.circuit import LEAF, PRODUCT, SUM, Builder, Graph
-from pclang.circuit.families import BY_NAME, FAMILIES
+from pclang.circuit import PRODUCT, SUM, Builder, Graph
+from pclang.circuit.families import BY_NAME
 from pclang.circuit.joint_leaves import joint_leaves
 from pclang.transforms.rewriting import builder_for, finish_from
 
@@ -68,17 +68,12 @@ def smoothed(graph: Graph, filler: Filler | None = None, *, complete: bool = Fal
         sources.extend([node] * (wider - len(sources)) + [term])
         return wider
 
-    for node, kind in enumerate(graph.kinds.tolist()):
-        if kind == LEAF:
-            family = FAMILIES[graph.leaf_families[node]]
-            made = builder.leaf(family, int(graph.leaf_variables[node]), graph.parameter_numbers(node))
-        elif node in uneven:
+    for node in range(graph.num_nodes):
+        if node in uneven:
             terms = [widened(term, ids[node], node) for term in scopes.children(node)]
-            made = builder.sum(terms, graph.weight_numbers(node))
+            new.append(builder.sum(terms, graph.weight_numbers(node)))
         else:
-            add = builder.sum if kind == SUM else builder.product
-            made = add([new[child] for child in scopes.children(node)], graph.weight_numbers(node))
-        new.append(made)
+            new.append(builder.copy(graph, node, new))
         sources.extend([node] * (len(builder.kinds) - len(sources)))
     root = widened(graph.root, everything, graph.root)
     sources.extend([graph.root] * (len(builder.kinds) - len(sources)))

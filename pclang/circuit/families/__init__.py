@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pclang.circuit.arrays import Floats, Ints, select_segments
+from pclang.circuit.arrays import Bools, Floats, Ints, select_segments
 from pclang.circuit.families import host
 from pclang.circuit.families.base import Family, Leaves
 from pclang.circuit.families.counts import Binomial, Geometric, NegativeBinomial, Poisson
@@ -43,7 +43,12 @@ FAMILIES: tuple[Family, ...] = (
 BY_NAME = {family.name: family for family in FAMILIES if family is not COORDINATE}
 """The families of one variable."""
 
-__all__ = ["BY_NAME", "FAMILIES", "Family", "Leaves", "groups", "host", "point_masses"]
+__all__ = ["BY_NAME", "FAMILIES", "Family", "Leaves", "groups", "has_family", "host", "point_masses"]
+
+
+def has_family(graph: Graph, name: str) -> Bools:
+    """For each node, whether it is a leaf of this family."""
+    return np.asarray(graph.leaf_families == FAMILIES.index(BY_NAME[name]))
 
 
 def _split(keys: Ints) -> list[Ints]:
@@ -83,7 +88,7 @@ def groups(circuit: Graph) -> Iterator[tuple[Family, Ints, Leaves]]:
 def point_masses(circuit: Graph) -> dict[int, Floats]:
     """For the position of each `real` variable that has indicators, their sorted, distinct values."""
     is_real = np.array([variable.domain.kind == "real" for variable in circuit.variables], dtype=np.bool_)
-    nodes = np.flatnonzero(circuit.leaf_families == FAMILIES.index(BY_NAME["Indicator"]))
+    nodes = np.flatnonzero(has_family(circuit, "Indicator"))
     if not len(nodes := nodes[is_real[circuit.leaf_variables[nodes]]]):
         return {}
     variables, values = circuit.leaf_variables[nodes], circuit.parameters[circuit.parameter_starts[nodes]]

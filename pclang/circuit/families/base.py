@@ -122,7 +122,7 @@ class Family(ABC):
         return np.asarray(self.valid_columns(domain, *table.T))
 
     def valid_columns(self, domain: Domain, *columns: Any) -> Any:
-        """The same from a column for each parameter, in a family that has no lists."""
+        """As `valid_rows`, from a column for each parameter, in a family that has no lists."""
         valid = self.jointly_valid(domain, *columns)
         for parameter, column in zip(self.parameters, columns, strict=True):
             valid = valid & parameter.allowed.holds(column)
@@ -162,7 +162,7 @@ class Family(ABC):
 
     @abstractmethod
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
-        """At a cell of the domain; -inf outside the support. For NaN: anything, but safely."""
+        """The log density at a cell of the domain; -inf outside the support. NaN must do no harm."""
 
     @abstractmethod
     def log_mass(self, m: Math, low: Lanes, high: Lanes, c: Constants) -> Lanes:
@@ -185,7 +185,7 @@ class Family(ABC):
 
     @abstractmethod
     def entropy(self, leaves: Leaves) -> Floats:
-        """In nats; differential for a density."""
+        """Each leaf's entropy in nats; differential for a density."""
 
     # Fitting. `columns` has a row for each parameter, and in it a number for each leaf.
 
@@ -194,7 +194,7 @@ class Family(ABC):
         return x
 
     def width(self, columns: Floats) -> Floats:
-        """About the standard deviation of each density, which fitting keeps from collapsing."""
+        """About each density's standard deviation, which fitting keeps from collapsing. A mass has none."""
         return np.full(columns.shape[1], np.inf)
 
     def has_closed_form(self, columns: Floats) -> Bools:

@@ -24,7 +24,7 @@ from pclang.circuit.variables import COUNT, Domain
 from pclang.diagnostics import Mistake
 
 
-class Counts(NamedTuple):
+class CountConstants(NamedTuple):
     """A leaf's constants before truncation. Its cells are `start + k`, and the other fields speak of k."""
 
     start: Lanes
@@ -42,8 +42,8 @@ class Counts(NamedTuple):
     """P(k + 1) = P(k) (gain + gain_slope k) / (k + 1)."""
 
 
-class Kept(NamedTuple):
-    """A leaf's truncation, which follows its `Counts` among its constants."""
+class CountTruncation(NamedTuple):
+    """A leaf's truncation, which follows its `CountConstants` among its constants."""
 
     first: Lanes
     stop: Lanes
@@ -54,13 +54,15 @@ class Kept(NamedTuple):
     """What the leaf has on those k, and on each side of them, before it is renormalised."""
 
 
-def load(c: Constants) -> tuple[Counts, Kept]:
-    size = len(Counts._fields)
-    return Counts(*(c[at] for at in range(size))), Kept(*(c[size + at] for at in range(len(Kept._fields))))
+def load_constants(c: Constants) -> tuple[CountConstants, CountTruncation]:
+    size = len(CountConstants._fields)
+    return CountConstants(*(c[at] for at in range(size))), CountTruncation(
+        *(c[size + at] for at in range(len(CountTruncation._fields)))
+    )
 
 
-def _select(leaf: Counts, chosen: Ints) -> Counts:
-    return Counts(*(field[chosen] for field in leaf))
+def _select(leaf: CountConstants, chosen: Ints) -> CountConstants:
+    return CountConstants(*(field[chosen] for field in leaf))
 
 
 def _first_gap(domain: Domain, start: float) -> float:
@@ -81,19 +83,19 @@ class Counting(Family):
     domain_words = "a variable over whole numbers"
 
     @abstractmethod
-    def counts(self, *parameters: Floats) -> Counts: ...
+    def counts(self, *parameters: Floats) -> CountConstants: ...
 
     @abstractmethod
-    def log_pmf(self, m: Math, k: Lanes, leaf: Counts) -> Lanes:
+    def log_pmf(self, m: Math, k: Lanes, leaf: CountConstants) -> Lanes:
         """For 0 < k <= stop - 1, whole or not."""
 
     @abstractmethod
-    def tail(self, m: Math, k: Lanes, leaf: Counts) -> Tail:
+    def tail(self, m: Math, k: Lanes, leaf: CountConstants) -> Tail:
         """The mass below k, or from k up, for 0 < k < stop."""
 
     @abstractmethod
-    def crest(self, leaf: Counts) -> Floats:
-        """P(k) > P(k - 1) just where k is less than this."""
+    def rising_until(self, leaf: CountConstants) -> Floats:
+        """P(k) > P(k - 1) exactly where k is less than this, so the mode is the last such k."""
 
     @abstractmethod
     def extent(self, *parameters: float) -> tuple[float, float]:
@@ -108,14 +110,14 @@ class Counting(Family):
     # Checking
 
     @quiet
-    def _window(self, *columns: Any) -> tuple[Counts, Floats, Floats]:
+    def _window(self, *columns: Any) -> tuple[CountConstants, Floats, Floats]:
         """From all the parameters: the leaves, the first k that they keep, and one past the last."""
         *parameters, low, high = map(np.atleast_1d, columns)
-        leaf = Counts(*np.broadcast_arrays(*self.counts(*parameters)))
+        leaf = CountConstants(*np.broadcast_arrays(*self.counts(*parameters)))
         return leaf, *self.offsets(NUMPY, low, high, leaf)
 
     @quiet
-    def _keeps_enough(self, leaf: Counts, first: Floats, stop: Floats) -> Bools:
+    def _keeps_enough(self, leaf: CountConstants, first: Floats, stop: Floats) -> Bools:
         enough = first < stop
         cut = np.flatnonzero(enough & ((first > 0) | (stop < leaf.stop)))
         if len(cut):
@@ -165,10 +167,10 @@ class Counting(Family):
         return np.asarray((first > 0) | (stop < leaf.stop))
 
     @quiet
-    def _constants(self, leaves: Leaves) -> tuple[Counts, Kept]:
+    def _constants(self, leaves: Leaves) -> tuple[CountConstants, CountTruncation]:
         leaf, first, stop = self._window(*leaves.columns(len(self.parameters)))
         zeros = np.zeros_like(first)  # Dual numbers, if the parameters are.
-        kept = Kept(first, stop, zeros, zeros - np.inf, zeros - np.inf)
+        kept = CountTruncation(first, stop, zeros, zeros - np.inf, zeros - np.inf)
         if len(cut := np.flatnonzero((first > 0) | (stop < leaf.stop))):
             part, first, stop = _select(leaf, cut), first[cut], stop[cut]
             kept.log_mass[cut] = self.whole_log_mass(NUMPY, first, stop, part)
@@ -180,11 +182,11 @@ class Counting(Family):
         leaf, kept = self._constants(leaves)
         return Leaves.of_columns(leaves.domain, *leaf, *kept)
 
-    def _log_pmf_anywhere(self, m: Math, k: Lanes, leaf: Counts) -> Lanes:
+    def _log_pmf_anywhere(self, m: Math, k: Lanes, leaf: CountConstants) -> Lanes:
         inside = m.where(k > 0.0, self.log_pmf(m, k, leaf), leaf.log_zero)
         return m.where((k >= 0.0) & (k <= leaf.stop - 1.0), inside, -math.inf)
 
-    def _tail_anywhere(self, m: Math, k: Lanes, leaf: Counts) -> Tail:
+    def _tail_anywhere(self, m: Math, k: Lanes, leaf: CountConstants) -> Tail:
         inside = (k > 0.0) & (k < leaf.stop)
         # NaN ends a continued fraction at once.
         log_mass, side = self.tail(m, m.where(inside, k, math.nan), leaf)
@@ -193,25 +195,25 @@ class Counting(Family):
         )
 
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
-        leaf, kept = load(c)
+        leaf, kept = load_constants(c)
         k = x - leaf.start
         whole = m.where(k > 0.0, self.log_pmf(m, k, leaf), leaf.log_zero)
         return m.where((k >= kept.first) & (k < kept.stop), whole - kept.log_mass, -math.inf)
 
-    def offsets(self, m: Math, low: Lanes, high: Lanes, leaf: Counts) -> tuple[Lanes, Lanes]:
+    def offsets(self, m: Math, low: Lanes, high: Lanes, leaf: CountConstants) -> tuple[Lanes, Lanes]:
         """The first k in [low, high), and one past the last."""
         first, stop = (clip(m, ceiling(m, bound) - leaf.start, 0.0, leaf.stop) for bound in (low, high))
         return first, stop
 
     def log_mass(self, m: Math, low: Lanes, high: Lanes, c: Constants) -> Lanes:
-        leaf, kept = load(c)
+        leaf, kept = load_constants(c)
         first, stop = self.offsets(m, low, high, leaf)
         first, stop = m.maximum(first, kept.first), m.minimum(stop, kept.stop)
         log_mass = m.minimum(self.whole_log_mass(m, first, stop, leaf) - kept.log_mass, 0.0)
         log_mass = m.where((first == kept.first) & (stop == kept.stop), 0.0, log_mass)
         return m.where(first < stop, log_mass, -math.inf)
 
-    def whole_log_mass(self, m: Math, first: Lanes, stop: Lanes, leaf: Counts) -> Lanes:
+    def whole_log_mass(self, m: Math, first: Lanes, stop: Lanes, leaf: CountConstants) -> Lanes:
         """log P(first <= k < stop) without truncation, where first < stop."""
         ends = (*self._tail_anywhere(m, first, leaf), *self._tail_anywhere(m, stop, leaf))
         wide, share = m.call(between_tails, *ends)
@@ -231,7 +233,7 @@ class Counting(Family):
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
         """Small counts add up probabilities from 0. Large ones, and the far tail, search the tails."""
-        leaf, kept = load(c)
+        leaf, kept = load_constants(c)
         sd = m.sqrt(leaf.variance)
         # The draw's place in the leaf without truncation.
         below = m.exp(kept.log_below) + m.exp(kept.log_mass) * uniform
@@ -243,9 +245,8 @@ class Counting(Family):
             return k + 1.0, term, left - term
 
         zero = m.exp(leaf.log_zero)
-        walked = m.loop(lambda k, term, left: left > 0.0, walk, 0.0, zero, m.where(walks, below - zero, 0.0))[
-            0
-        ]
+        left = m.where(walks, below - zero, 0.0)
+        walked = m.loop(lambda k, term, left: left > 0.0, walk, 0.0, zero, left)[0]
 
         def halve(least: Lanes, most: Lanes) -> tuple[Lanes, Lanes]:
             middle = m.floor(0.5 * (least + most))
@@ -277,8 +278,8 @@ class Counting(Family):
 
     # On the host
 
-    def _mode(self, leaf: Counts) -> Floats:
-        return np.atleast_1d(np.clip(np.ceil(self.crest(leaf)) - 1, 0, leaf.stop - 1))
+    def _mode(self, leaf: CountConstants) -> Floats:
+        return np.atleast_1d(np.clip(np.ceil(self.rising_until(leaf)) - 1, 0, leaf.stop - 1))
 
     @quiet
     def peak(self, leaves: Leaves) -> tuple[Floats, Floats]:
@@ -286,7 +287,9 @@ class Counting(Family):
         mode = np.clip(self._mode(leaf), kept.first, kept.stop - 1)
         return leaf.start + mode, self._log_pmf_anywhere(NUMPY, mode, leaf) - kept.log_mass
 
-    def _sum(self, leaf: Counts, anchor: Floats, first: Any, stop: Any, order: float) -> quadrature.Integral:
+    def _sum(
+        self, leaf: CountConstants, anchor: Floats, first: Any, stop: Any, order: float
+    ) -> quadrature.Integral:
         def log_weight(chosen: Ints, offset: Floats) -> Any:
             return self._log_pmf_anywhere(NUMPY, anchor[chosen] + offset, _select(leaf, chosen))
 

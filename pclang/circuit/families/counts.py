@@ -7,7 +7,7 @@ import numpy as np
 
 from pclang.circuit.arrays import Bools, Floats
 from pclang.circuit.families.base import Arguments, Leaves
-from pclang.circuit.families.counting import Counting, Counts, load
+from pclang.circuit.families.counting import CountConstants, Counting, load_constants
 from pclang.circuit.families.estimation import Moments, Role
 from pclang.circuit.families.formula import Constants, Lanes, Math
 from pclang.circuit.families.host import NUMPY, quiet
@@ -57,23 +57,23 @@ class Binomial(Counting):
         n, p = parameters
         return n if p == 1 else 0, n if p > 0 else 0
 
-    def counts(self, *parameters: Floats) -> Counts:
+    def counts(self, *parameters: Floats) -> CountConstants:
         n, p = parameters
         odds = np.where(p < 1, p / (1 - p), 0.0)
-        return Counts(
+        return CountConstants(
             0.0, n + 1, n, p, _times(NUMPY, n, np.log1p(-p)), n * p, n * p * (1 - p), n * odds, -odds
         )
 
-    def log_pmf(self, m: Math, k: Lanes, leaf: Counts) -> Lanes:
+    def log_pmf(self, m: Math, k: Lanes, leaf: CountConstants) -> Lanes:
         n, p = leaf.n, leaf.p
         inner = m.call(log_beta_kernel, k, n - k, p, 1.0 - p) + m.log(n / (k * (n - k)))
         return m.where(k < n, inner, n * m.log(p))
 
-    def tail(self, m: Math, k: Lanes, leaf: Counts) -> Tail:
+    def tail(self, m: Math, k: Lanes, leaf: CountConstants) -> Tail:
         log_mass, side = _beta_tail(m, k, leaf.stop - k, leaf.p)
         return Tail(log_mass, 0.0 - side)
 
-    def crest(self, leaf: Counts) -> Floats:
+    def rising_until(self, leaf: CountConstants) -> Floats:
         return np.atleast_1d(leaf.stop * leaf.p)
 
     def trials(self, columns: Floats, moments: Moments) -> tuple[Floats, Floats]:
@@ -91,18 +91,18 @@ class Poisson(Counting):
         rate, start = parameters
         return start, math.inf if rate > 0 else start
 
-    def counts(self, *parameters: Floats) -> Counts:
+    def counts(self, *parameters: Floats) -> CountConstants:
         rate, start = parameters
-        return Counts(start, math.inf, rate, 0.0, 0.0 - rate, rate, rate, rate, 0.0)
+        return CountConstants(start, math.inf, rate, 0.0, 0.0 - rate, rate, rate, rate, 0.0)
 
-    def log_pmf(self, m: Math, k: Lanes, leaf: Counts) -> Lanes:
+    def log_pmf(self, m: Math, k: Lanes, leaf: CountConstants) -> Lanes:
         return log_gamma_kernel(m, k, leaf.n) - m.log(k)
 
-    def tail(self, m: Math, k: Lanes, leaf: Counts) -> Tail:
+    def tail(self, m: Math, k: Lanes, leaf: CountConstants) -> Tail:
         log_factor, side = m.call(gamma_tail_factor, k, leaf.n, k - leaf.n)
         return Tail.of_kernel(m, log_gamma_kernel(m, k, leaf.n), log_factor, 0.0 - side)
 
-    def crest(self, leaf: Counts) -> Floats:
+    def rising_until(self, leaf: CountConstants) -> Floats:
         return np.atleast_1d(leaf.n)
 
     def has_closed_form(self, columns: Floats) -> Bools:
@@ -144,18 +144,18 @@ class NegativeBinomial(Counting):
         p, start = parameters[-2:]
         return start, math.inf if p < 1 else start
 
-    def counts(self, *parameters: Floats) -> Counts:
+    def counts(self, *parameters: Floats) -> CountConstants:
         n, p, start = parameters
         q = 1 - p
-        return Counts(start, math.inf, n, p, n * np.log(p), n * q / p, n * q / p**2, n * q, q)
+        return CountConstants(start, math.inf, n, p, n * np.log(p), n * q / p, n * q / p**2, n * q, q)
 
-    def log_pmf(self, m: Math, k: Lanes, leaf: Counts) -> Lanes:
+    def log_pmf(self, m: Math, k: Lanes, leaf: CountConstants) -> Lanes:
         return m.call(log_beta_kernel, leaf.n, k, leaf.p, 1.0 - leaf.p) - m.log(k)
 
-    def tail(self, m: Math, k: Lanes, leaf: Counts) -> Tail:
+    def tail(self, m: Math, k: Lanes, leaf: CountConstants) -> Tail:
         return _beta_tail(m, leaf.n, k, leaf.p)
 
-    def crest(self, leaf: Counts) -> Floats:
+    def rising_until(self, leaf: CountConstants) -> Floats:
         return np.atleast_1d((leaf.n - 1) * (1 - leaf.p) / leaf.p)
 
 
@@ -169,18 +169,18 @@ class Geometric(NegativeBinomial):
     def _has_small_mean(self, *columns: Any) -> Any:
         return True
 
-    def counts(self, *parameters: Floats) -> Counts:
+    def counts(self, *parameters: Floats) -> CountConstants:
         return super().counts(np.ones(1), *parameters)
 
-    def log_pmf(self, m: Math, k: Lanes, leaf: Counts) -> Lanes:
+    def log_pmf(self, m: Math, k: Lanes, leaf: CountConstants) -> Lanes:
         return leaf.log_zero + k * m.log1p(0.0 - leaf.p)
 
-    def whole_log_mass(self, m: Math, first: Lanes, stop: Lanes, leaf: Counts) -> Lanes:
+    def whole_log_mass(self, m: Math, first: Lanes, stop: Lanes, leaf: CountConstants) -> Lanes:
         log_q = m.log1p(0.0 - leaf.p)
         return _times(m, first, log_q) + m.call(log_complement, (stop - first) * log_q)
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
-        leaf, kept = load(c)
+        leaf, kept = load_constants(c)
         log_q = m.log1p(0.0 - leaf.p)
         share = 0.0 - m.expm1((kept.stop - kept.first) * log_q)  # Of the counts from the first kept one up.
         k = kept.first + m.floor(m.log1p(0.0 - uniform * share) / log_q)

@@ -15,7 +15,7 @@ from pclang.circuit.families.special.elementary import clip, log_complement, pol
 from pclang.circuit.families.truncated import Truncatable
 
 
-class _Decay(NamedTuple):
+class _DecayConstants(NamedTuple):
     first: Lanes
     last: Lanes
     rate: Lanes
@@ -25,7 +25,7 @@ class _Decay(NamedTuple):
     log_kept: Lanes
 
     @classmethod
-    def load(cls, c: Constants) -> "_Decay":
+    def load(cls, c: Constants) -> "_DecayConstants":
         return cls(*(c[position] for position in range(len(cls._fields))))
 
 
@@ -53,11 +53,11 @@ class Exponential(Truncatable):
     bottom = first = 0.0
 
     @quiet
-    def _decay(self, leaves: Leaves) -> _Decay:
+    def _decay(self, leaves: Leaves) -> _DecayConstants:
         rate, low, high = leaves.columns(3)
         first, last = self.end_cells(rate, low, high)
         log_kept = _log_decayed(NUMPY, rate, high - first)
-        return _Decay(
+        return _DecayConstants(
             first, last, rate, np.log(rate) - log_kept, high, -np.expm1(rate * (first - high)), log_kept
         )
 
@@ -65,12 +65,12 @@ class Exponential(Truncatable):
         return Leaves.of_columns(leaves.domain, *self._decay(leaves))
 
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
-        leaf = _Decay.load(c)
+        leaf = _DecayConstants.load(c)
         inside = (x >= leaf.first) & (x <= leaf.last)
         return m.where(inside, leaf.log_height - leaf.rate * (x - leaf.first), -math.inf)
 
     def log_mass(self, m: Math, low: Lanes, high: Lanes, c: Constants) -> Lanes:
-        leaf = _Decay.load(c)
+        leaf = _DecayConstants.load(c)
         everything = (low <= leaf.first) & (high > leaf.last)
         low, high = m.maximum(low, leaf.first), m.minimum(high, leaf.high)
         log_mass = (
@@ -79,7 +79,7 @@ class Exponential(Truncatable):
         return m.where(everything, 0.0, m.where(low < high, m.minimum(log_mass, 0.0), -math.inf))
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
-        leaf = _Decay.load(c)
+        leaf = _DecayConstants.load(c)
         offset = (0.0 - m.log1p(0.0 - uniform * leaf.kept)) / leaf.rate
         offset = m.where(leaf.kept > 1e-20, offset, uniform * (leaf.high - leaf.first))
         return clip(m, leaf.first + offset, leaf.first, leaf.last)

@@ -81,7 +81,7 @@ class Uniform(Family):
         return np.asarray(np.log(high - low))
 
 
-class _Bins(NamedTuple):
+class _HistogramBins(NamedTuple):
     """A row for each leaf, after truncation. A bin that is cut away has no width and no mass."""
 
     edges: Floats
@@ -94,17 +94,17 @@ def _edges_and_p(numbers: Any) -> tuple[Any, Any]:
     return numbers[: size + 1], numbers[size + 1 : -2]
 
 
-def _cut_bins(table: Floats, low: Any, high: Any) -> _Bins:
+def _cut_bins(table: Floats, low: Any, high: Any) -> _HistogramBins:
     edges, p = (part.T for part in _edges_and_p(table.T))
     kept = np.clip(edges, np.maximum(table[:, -2], low)[:, None], np.minimum(table[:, -1], high)[:, None])
     widths = np.diff(kept)
     log_density = np.where(widths > 0, np.log(p) - np.log(np.diff(edges)), -np.inf)
     log_p = log_density + np.log(widths)
     log_total = np.logaddexp.reduce(log_p, axis=1, keepdims=True)
-    return _Bins(kept, log_density - log_total, np.exp(log_p - log_total))
+    return _HistogramBins(kept, log_density - log_total, np.exp(log_p - log_total))
 
 
-class _Layout(NamedTuple):
+class _HistogramLayout(NamedTuple):
     """Where a histogram's tables start among its constants, which begin with the number of bins."""
 
     edges: Lanes
@@ -114,7 +114,7 @@ class _Layout(NamedTuple):
     totals: Lanes
 
     @classmethod
-    def of(cls, size: Lanes) -> "_Layout":
+    def of(cls, size: Lanes) -> "_HistogramLayout":
         return cls(1.0, 2.0 + size, 2.0 + 2.0 * size, 2.0 + 3.0 * size, 2.0 + 4.0 * size)
 
 
@@ -184,7 +184,7 @@ class Histogram(Family):
                 runs.append((first, right))
         return [(float(first), math.nextafter(stop, -math.inf)) for first, stop in runs]
 
-    def _bins(self, leaves: Leaves) -> Iterator[tuple[Ints, _Bins]]:
+    def _bins(self, leaves: Leaves) -> Iterator[tuple[Ints, _HistogramBins]]:
         return ((chosen, _cut_bins(table, -np.inf, np.inf)) for chosen, table in leaves.tables())
 
     @quiet
@@ -199,12 +199,12 @@ class Histogram(Family):
         return Leaves(leaves.domain, starts, numbers)
 
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
-        size, at = c[0], _Layout.of(c[0])
+        size, at = c[0], _HistogramLayout.of(c[0])
         log_density = c[at.log_densities + last_at_most(m, c, at.edges, size, x)]
         return m.where((x >= c[1]) & (x < c[at.edges + size]), log_density, -math.inf)
 
     def log_mass(self, m: Math, low: Lanes, high: Lanes, c: Constants) -> Lanes:
-        size, at = c[0], _Layout.of(c[0])
+        size, at = c[0], _HistogramLayout.of(c[0])
         bottom, top = c[1], c[at.edges + size]
         low, high = clip(m, low, bottom, top), clip(m, high, bottom, top)
         first, last = last_at_most(m, c, at.edges, size, low), last_at_most(m, c, at.edges, size, high)
@@ -216,7 +216,7 @@ class Histogram(Family):
         return m.where(low < high, log_mass, -math.inf)
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
-        size, at = c[0], _Layout.of(c[0])
+        size, at = c[0], _HistogramLayout.of(c[0])
         chosen = last_at_most(m, c, at.totals, size, uniform)
         left, right = c[at.edges + chosen], c[at.edges + chosen + 1.0]
         share = (uniform - c[at.totals + chosen]) / c[at.p + chosen]

@@ -20,7 +20,7 @@ from pclang.circuit.families.parameters import (
     invalid_parameter,
 )
 from pclang.circuit.families.shortcuts import LINE_AND_LOG, MOST_CANCELLED, Shortcut
-from pclang.circuit.families.smooth import Smooth
+from pclang.circuit.families.smooth import SmoothDensity
 from pclang.circuit.families.special.elementary import exp_excess, log_abs_expm1, log_ratio
 from pclang.circuit.families.special.incomplete import beta_tail_factor, gamma_tail_factor
 from pclang.circuit.families.special.saddle import log_beta_top, log_gamma_top
@@ -48,7 +48,7 @@ class GammaShape(NamedTuple):
     log_top: Lanes
 
 
-class Gamma(Smooth[GammaShape]):
+class Gamma(SmoothDensity[GammaShape]):
     name = "Gamma"
     parameters = (Parameter("shape", allowed=SHAPE), Parameter("rate", allowed=SCALE), LOW, HIGH)
     roles = ("positive", "rate")
@@ -137,7 +137,7 @@ def _beta_logs(m: Math, t: Lanes, p: Lanes, q: Lanes) -> tuple[Lanes, Lanes]:
     return m.minimum(t, 0.0) - log_total, m.minimum(0.0 - t, 0.0) - log_total
 
 
-class Beta(Smooth[BetaShape]):
+class Beta(SmoothDensity[BetaShape]):
     name = "Beta"
     parameters = (
         Parameter("a", allowed=SHAPE),

@@ -8,7 +8,7 @@ import numpy as np
 from pclang.circuit.arrays import Floats
 from pclang.circuit.families.formula import Lanes, Math
 from pclang.circuit.families.parameters import HIGH, LOCATION, LOW, SCALE, Parameter
-from pclang.circuit.families.smooth import Smooth
+from pclang.circuit.families.smooth import SmoothDensity
 from pclang.circuit.families.special.elementary import LOG_2, log_complement
 from pclang.circuit.families.special.incomplete import LOWER, UPPER
 from pclang.circuit.families.tails import Tail
@@ -24,7 +24,7 @@ class LaplaceShape(NamedTuple):
     """2 / scale."""
 
 
-class Laplace(Smooth[LaplaceShape]):
+class Laplace(SmoothDensity[LaplaceShape]):
     name = "Laplace"
     parameters = (Parameter("loc", allowed=LOCATION), Parameter("scale", allowed=SCALE), LOW, HIGH)
     roles = ("location", "spread")

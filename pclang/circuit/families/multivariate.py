@@ -1,8 +1,8 @@
 """`MultivariateNormal`, the leaf whose scope is several variables.
 
 A graph holds it as a product of *coordinates*, one leaf for each variable, so the passes that follow scopes
-need no special case. That product is not a product of densities: `JointNormal` gives its value. Leaving some
-coordinates out gives the marginal of the others.
+need no special case. That product is not a product of densities: it stands for a `JointNormal`. Leaving
+some coordinates out gives the marginal of the others.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from pclang import limits
-from pclang.circuit.arrays import Bools, Floats, Ints, gap_patterns
+from pclang.circuit.arrays import Bools, Floats, Ints
 from pclang.circuit.families.base import Family, Leaves
 from pclang.circuit.families.parameters import LOCATION, Parameter, invalid_parameter, spell
 from pclang.circuit.families.special.elementary import LOG_SQRT_2PI
@@ -153,16 +153,3 @@ class JointNormal(NamedTuple):
         slopes, cov = self.regression(is_given)
         mean = self.mean[~is_given] + slopes @ (cells - self.mean)[is_given]
         return JointNormal(self.variables[~is_given], mean, cov)
-
-    def log_density(self, cells: Floats) -> Floats:
-        """For each row of cells, with the missing ones summed out."""
-        logs = np.zeros(len(cells))
-        patterns, groups = gap_patterns(cells)
-        for seen, rows in zip(~patterns, groups, strict=True):
-            if seen.any():
-                part = self.marginal(seen)
-                scores = (cells[np.ix_(rows, seen)] - part.mean) / part.sds
-                whitened = np.linalg.solve(np.linalg.cholesky(part.correlations), scores.T)
-                with np.errstate(over="ignore"):
-                    logs[rows] = part.log_peaks.sum() - 0.5 * (whitened * whitened).sum(axis=0)
-        return logs

@@ -12,7 +12,7 @@ from pclang.circuit.families.formula import Lanes, Math
 from pclang.circuit.families.host import NUMPY, quiet
 from pclang.circuit.families.parameters import HIGH, LOCATION, LOW, SCALE, Parameter, Range
 from pclang.circuit.families.shortcuts import MOST_CANCELLED, SQUARE, SQUARE_OF_LOG, Shortcut
-from pclang.circuit.families.smooth import Shape, Smooth
+from pclang.circuit.families.smooth import Shape, SmoothDensity
 from pclang.circuit.families.special.elementary import (
     LOG_2,
     LOG_SQRT_2PI,
@@ -27,7 +27,7 @@ from pclang.circuit.families.special.saddle import log_beta_top
 from pclang.circuit.families.tails import Tail
 
 
-class Gaussian(Smooth[Shape]):
+class Gaussian(SmoothDensity[Shape]):
     """A family whose coordinate is a standard Normal."""
 
     roles = ("location", "spread")
@@ -212,7 +212,7 @@ def _student_tail(m: Math, t: Lanes, df: Lanes, log_top: Lanes) -> Lanes:
     return Tail.of_kernel(m, log_top - df * fall + m.log(tanh), *factor).towards(m, LOWER) - LOG_2
 
 
-class StudentT(Smooth[StudentShape]):
+class StudentT(SmoothDensity[StudentShape]):
     name = "StudentT"
     parameters = (
         Parameter("df", allowed=Range(1e-3, 1e15)),

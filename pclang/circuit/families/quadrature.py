@@ -16,21 +16,21 @@ _NEGLIGIBLE = 45.0
 _LEAVES_AT_ONCE = 2000
 
 LeafFunction = Callable[[Ints, Floats], Floats]
-"""Of leaves' positions, and offsets from their anchors."""
+"""A function of the positions of some leaves, and of offsets from their anchors."""
 
 
 class Integral(NamedTuple):
     log_weight: LeafFunction
     """Up to a constant for each leaf. It must fall away on each side of the anchor."""
     log_distance: LeafFunction
-    """Of the cell at an offset, from the anchor's."""
+    """The log of the distance from the anchor's cell to the cell at an offset."""
     before: Floats
     after: Floats
     """The offsets run over [-before, after)."""
     order: Floats
     """The highest moment wanted of each leaf: 0, 1 or 2."""
     whole: bool
-    """A sum over whole offsets, and no integral."""
+    """Whether this is a sum over whole offsets, and not an integral."""
 
 
 class _Panels(NamedTuple):
@@ -39,7 +39,7 @@ class _Panels(NamedTuple):
     stop: Floats
 
 
-class _Points(NamedTuple):
+class _PanelPoints(NamedTuple):
     """A row for each panel."""
 
     leaf: Ints
@@ -62,14 +62,14 @@ def _gauss_rule(sizes: Floats) -> tuple[Floats, Floats]:
     return nodes[inverse], np.where(weights > 1e-20, weights, 0.0)[inverse]
 
 
-def _points(integral: Integral, panels: _Panels) -> _Points:
+def _points(integral: Integral, panels: _Panels) -> _PanelPoints:
     leaf, length = panels.leaf[:, None], (panels.stop - panels.start)[:, None]
     nodes, weights = _gauss_rule(np.maximum(length[:, 0], 1) if integral.whole else np.array([np.inf]))
     offset = panels.start[:, None] + (length - integral.whole) / 2 + nodes * length
     if integral.whole:
         offset = np.where(length <= _POINTS, np.round(offset), offset)
     log_weight = integral.log_weight(leaf, offset) + np.log(weights) + np.log(length)
-    return _Points(panels.leaf, offset, log_weight, integral.log_distance(leaf, offset))
+    return _PanelPoints(panels.leaf, offset, log_weight, integral.log_distance(leaf, offset))
 
 
 def _integrands(integral: Integral, leaf: Ints, log_weight: Floats, log_distance: Floats) -> Floats:
@@ -96,9 +96,8 @@ def _outward_panels(integral: Integral, leaf: Ints, direction: float) -> Iterato
         going = (far < limit) & (here + np.log(far) > best - _NEGLIGIBLE).any(axis=0)
         leaf, limit, best, near = leaf[going], limit[going], best[:, going], far[going]
         far = np.minimum(2 * near, limit)
-        if (
-            integral.whole
-        ):  # A count's formula has a singularity just past 0, so panels shrink towards an end.
+        # A count's formula has a singularity just past 0, so panels shrink towards an end.
+        if integral.whole:
             far = np.minimum(far, near + np.maximum(np.floor((limit - near) / 2), _POINTS))
 
 
@@ -113,10 +112,10 @@ def _log_totals(leaf: Ints, logs: Floats, size: int) -> Floats:
     return totals
 
 
-def _converged_points(integral: Integral, first: int, size: int) -> Iterator[_Points]:
+def _converged_points(integral: Integral, first: int, size: int) -> Iterator[_PanelPoints]:
     """Halve each panel until that changes none of its leaf's totals."""
 
-    def estimates(points: _Points) -> Floats:
+    def estimates(points: _PanelPoints) -> Floats:
         return _log_sum(_integrands(integral, points.leaf[:, None], points.log_weight, points.log_distance))
 
     def totals(leaf: Ints, logs: Floats) -> Floats:
@@ -140,19 +139,19 @@ def _converged_points(integral: Integral, first: int, size: int) -> Iterator[_Po
         # The halves are far better than the difference says. The bar drops, so that rounding cannot hold us.
         differs = (np.abs(np.exp(fine - total) - np.exp(coarse - total)) > 1e-12 * 3.0**depth).any(axis=0)
         again = np.tile(differs & (depth < _ROUNDS - 1), 2)
-        yield _Points(*(field[~again] for field in points))
+        yield _PanelPoints(*(field[~again] for field in points))
         if not again.any():
             return
         settled = np.logaddexp(settled, totals(halves.leaf[~again], parts[:, ~again]))
         panels, coarse = _Panels(*(field[again] for field in halves)), parts[:, again]
 
 
-def _batches(integral: Integral) -> Iterator[tuple[slice, _Points]]:
+def _batches(integral: Integral) -> Iterator[tuple[slice, _PanelPoints]]:
     """Runs of leaves, and their points, whose weights add up to 1 for each leaf."""
     for first in range(0, len(integral.order), _LEAVES_AT_ONCE):
         size = min(_LEAVES_AT_ONCE, len(integral.order) - first)
         if found := list(_converged_points(integral, first, size)):
-            points = _Points(*map(np.concatenate, zip(*found, strict=True)))
+            points = _PanelPoints(*map(np.concatenate, zip(*found, strict=True)))
             totals = _log_totals(points.leaf - first, _log_sum(points.log_weight), size)
             log_weight = points.log_weight - totals[points.leaf - first, None]
             yield slice(first, first + size), points._replace(log_weight=log_weight)

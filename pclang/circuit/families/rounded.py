@@ -82,9 +82,6 @@ class Rounded(Family):
         x = self.density.draw(m, uniform, c)
         return m.floor(x) + m.where(x - m.floor(x) < 0.5, 0.0, 1.0)
 
-    def width(self, columns: Floats) -> Floats:
-        return np.full(columns.shape[1], np.inf)  # A mass is at most 1, so a narrow leaf is no spike.
-
     @quiet
     def peak(self, leaves: Leaves) -> tuple[Floats, Floats]:
         """The best value is next to the density's mode, or at an end where the density has two."""

@@ -10,7 +10,7 @@ MOST_CANCELLED = 1e4
 """Terms of this size may cancel in a shortcut, which leaves an error of about 1e-12."""
 
 
-class Form(NamedTuple):
+class ShortcutForm(NamedTuple):
     add: Callable[[Math, Lanes, Lanes, Lanes, Constants], Lanes]
     """From a total, a cell and its logarithm: the total plus the log density, without constant 0."""
     takes_log: bool
@@ -19,7 +19,8 @@ class Form(NamedTuple):
 
 class Shortcut(NamedTuple):
     serves: Bools
-    form: Form
+    """Which of the leaves may use it."""
+    form: ShortcutForm
     constants: tuple[Floats, ...]
 
 
@@ -36,9 +37,9 @@ def _add_line_and_log(m: Math, total: Lanes, x: Lanes, log_x: Lanes, c: Constant
     return m.where(x > 0.0, m.multiply_add(x, c[1], m.multiply_add(log_x, c[2], total)), log_x)
 
 
-SQUARE = Form(_add_square, takes_log=False)
+SQUARE = ShortcutForm(_add_square, takes_log=False)
 """c0 - (c2 (x - c1))²"""
-SQUARE_OF_LOG = Form(_add_square_of_log, takes_log=True)
+SQUARE_OF_LOG = ShortcutForm(_add_square_of_log, takes_log=True)
 """c0 - (c2 (log x - c1))²"""
-LINE_AND_LOG = Form(_add_line_and_log, takes_log=True)
+LINE_AND_LOG = ShortcutForm(_add_line_and_log, takes_log=True)
 """c0 + c1 x + c2 log x"""

@@ -18,8 +18,8 @@ _ALL = slice(None)
 _ABOVE_ZERO, _BELOW_ONE = 1e-100, 1 - 2.0**-53
 
 
-class _Constants:
-    """Those that do not depend on the parameter stay plain arrays, which are quicker."""
+class _DualConstants:
+    """Constants that do not depend on the parameter are plain arrays, which are quicker."""
 
     def __init__(self, prepared: Leaves, owners: Ints | slice) -> None:
         self._table, self._owners = prepared.numbers.reshape(prepared.size, -1).T, owners
@@ -50,13 +50,11 @@ def _differentiate(
     is_moving = np.broadcast_to(np.arange(len(columns))[:, None] == position, columns.shape)
     plain = leaves._replace(numbers=just_inside(columns, is_moving, least, most).T.ravel())
     moving: Any = Dual(plain.numbers, is_moving.T.ravel().astype(np.float64))
-    prepared, compute = (
-        family.prepare(plain._replace(numbers=moving)),
-        getattr(family.specialized(plain), formula),
-    )
+    prepared = family.prepare(plain._replace(numbers=moving))
+    compute = getattr(family.specialized(plain), formula)
 
     def run(owners: Any, *inputs: Any) -> tuple[Floats, Floats]:
-        logs = compute(host.NUMPY, *inputs, _Constants(prepared, owners))
+        logs = compute(host.NUMPY, *inputs, _DualConstants(prepared, owners))
         return value_of(logs), np.where(value_of(logs) > -np.inf, slope_of(logs), 0.0)
 
     if isinstance(owners, slice) or len(owners) <= _BLOCK:
@@ -90,9 +88,8 @@ def _where_valid(
     leaves = Leaves.of_columns(domain, *parameters)
     logs, valid = np.full(leaves.size, np.nan), np.flatnonzero(~family.invalid(leaves))
     if len(valid):
-        logs[valid] = formula(family, leaves.select(valid), *(np.ravel(each)[None, valid] for each in cells))[
-            0
-        ]
+        own_cells = [np.ravel(each)[None, valid] for each in cells]
+        logs[valid] = formula(family, leaves.select(valid), *own_cells)[0]
     return logs.reshape(np.shape(cells[0]))
 
 
@@ -114,9 +111,8 @@ def _mass_slopes(
         for at, each in enumerate(family.parameters)
         if not (each.allowed.whole or np.isinf(parameters[at]).all())
     ]
-    copies = np.tile(
-        np.arange(leaves.size), len(moving)
-    )  # One for each parameter, so that one call does all.
+    # A copy of the leaves for each parameter, so that one call does all.
+    copies = np.tile(np.arange(leaves.size), len(moving))
     logs, slope = _differentiate(
         "log_mass",
         family,
@@ -162,12 +158,12 @@ def mass_operation(family: Family, domain: Domain) -> Operation:
 
 
 def log_density_operation(family: Family, domain: Domain) -> Operation:
-    """From a cell and the parameters of a family that has no lists."""
+    """A log density, from a cell and the parameters of a family that has no lists."""
     return _leaf_operation(family, domain, "log_density")
 
 
 def leaf_of(operation: Operation) -> tuple[Family, Domain, LeafUse]:
-    """What one of those two was made from."""
+    """The leaf and the use that a `mass_operation` or a `log_density_operation` was made for."""
     assert isinstance(operation.compute, partial)
     family, domain = operation.compute.args
     return family, domain, "log_mass" if operation.compute.func is _mass else "log_density"

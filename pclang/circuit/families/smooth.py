@@ -31,7 +31,7 @@ DEEPEST_CUT = 10_000
 Shape = TypeVar("Shape", bound=tuple[Lanes, ...])
 
 
-class _Cut(NamedTuple):
+class _Truncation(NamedTuple):
     """A leaf's truncation. Among its constants, this follows the shape."""
 
     first: Lanes
@@ -44,13 +44,13 @@ class _Cut(NamedTuple):
     """1 where what is kept is so short that the density is constant on it to six digits, or else 0."""
 
 
-class Smooth(Truncatable, Generic[Shape]):
+class SmoothDensity(Truncatable, Generic[Shape]):
     shape_type: Any
     """The named tuple of constants that the formulas below take."""
 
     @abstractmethod
     def shape(self, *parameters: Floats) -> Shape:
-        """From the parameters before `low`."""
+        """The formulas' constants, from the parameters before `low`."""
 
     @abstractmethod
     def centre(self, *parameters: Any) -> Any:
@@ -81,7 +81,7 @@ class Smooth(Truncatable, Generic[Shape]):
 
     @abstractmethod
     def tail(self, m: Math, t: Lanes, shape: Shape) -> Tail:
-        """At a finite t."""
+        """The mass on one side of a finite t."""
 
     @abstractmethod
     def modes(self, *parameters: Floats) -> tuple[Any, ...]:
@@ -92,7 +92,7 @@ class Smooth(Truncatable, Generic[Shape]):
         """The mean and variance without truncation."""
 
     def kernel_change(self, m: Math, t: Lanes, step: Lanes, shape: Shape) -> Lanes:
-        """A kernel that falls fast should say this in a way that keeps its digits far from the centre."""
+        """kernel(t + step) - kernel(t). A kernel that falls fast needs a form that keeps more digits."""
         return self.kernel(m, t + step, shape) - self.kernel(m, t, shape)
 
     def narrow_log_mass(self, m: Math, start: Lanes, span: Lanes, log_span: Lanes, shape: Shape) -> Lanes:
@@ -115,12 +115,12 @@ class Smooth(Truncatable, Generic[Shape]):
         return 2.0
 
     def whole_log_density(self, m: Math, x: Lanes, shape: Shape) -> Lanes:
-        """Inside the support, without truncation."""
+        """The log density inside the support, without truncation."""
         t = self.coordinate(m, x, shape)
         return self.kernel(m, t, shape) - self.log_stretch(m, t, shape)
 
     def whole_quantile(self, m: Math, p: Lanes, shape: Shape) -> Lanes:
-        """As a coordinate."""
+        """The coordinate t of the quantile at p, without truncation."""
         return self._solve(m, m.log(p), m.log1p(0.0 - p), shape)
 
     # Checking
@@ -151,13 +151,13 @@ class Smooth(Truncatable, Generic[Shape]):
 
     # Formulas
 
-    def _load(self, c: Constants) -> tuple[Shape, _Cut]:
+    def _load(self, c: Constants) -> tuple[Shape, _Truncation]:
         size = len(self.shape_type._fields)
         shape = self.shape_type(*(c[position] for position in range(size)))
-        return shape, _Cut(*(c[size + position] for position in range(len(_Cut._fields))))
+        return shape, _Truncation(*(c[size + position] for position in range(len(_Truncation._fields))))
 
     def _bound(self, m: Math, bound: Lanes, shape: Shape) -> Lanes:
-        """Whatever mass lies below the first cell belongs to that cell."""
+        """A bound, moved into the support. Any mass below the first cell belongs to that cell."""
         bottom, first, top = self.ends_of(shape)
         return m.where(bound > first, m.minimum(bound, top), bottom)
 
@@ -169,7 +169,7 @@ class Smooth(Truncatable, Generic[Shape]):
         )
 
     def _whole_log_mass(self, m: Math, low: Lanes, high: Lanes, shape: Shape) -> tuple[Lanes, Tail, Tail]:
-        """Without truncation, between `_bound`s that are in order. Also the tails at them."""
+        """The log mass between two rising `_bound`s, without truncation, and the tail at each."""
         start = self.coordinate(m, low, shape)
         below = self._tail_anywhere(m, start, shape)
         above = self._tail_anywhere(m, self.coordinate(m, high, shape), shape)
@@ -213,7 +213,9 @@ class Smooth(Truncatable, Generic[Shape]):
             log_below[cut], log_above[cut] = below.towards(NUMPY, LOWER), above.towards(NUMPY, UPPER)
             log_share = log_kept[cut] - np.minimum(below.log_mass, above.log_mass)
             flat[cut] = (log_share < math.log(1e-6)) & (self.span(NUMPY, *ends, part) < 1e-6)
-        truncation = _Cut(*self.end_cells(*parameters, low, high), high, log_kept, log_below, log_above, flat)
+        truncation = _Truncation(
+            *self.end_cells(*parameters, low, high), high, log_kept, log_below, log_above, flat
+        )
         return Leaves.of_columns(leaves.domain, *shape, *truncation)
 
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
@@ -247,9 +249,9 @@ class Smooth(Truncatable, Generic[Shape]):
     def _select(self, shape: Shape, chosen: Ints) -> Any:
         return self.shape_type(*(field[chosen] for field in shape))
 
-    def _split(self, leaves: Leaves) -> tuple[Shape, _Cut]:
+    def _split(self, leaves: Leaves) -> tuple[Shape, _Truncation]:
         prepared = self.prepare(leaves)
-        columns: Any = prepared.columns(len(self.shape_type._fields) + len(_Cut._fields))
+        columns: Any = prepared.columns(len(self.shape_type._fields) + len(_Truncation._fields))
         return self._load(columns)
 
     @quiet

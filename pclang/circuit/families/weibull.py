@@ -9,7 +9,7 @@ import numpy as np
 from pclang.circuit.arrays import Floats
 from pclang.circuit.families.formula import Lanes, Math
 from pclang.circuit.families.parameters import HIGH, LOW, SCALE, Parameter, Range
-from pclang.circuit.families.smooth import Smooth
+from pclang.circuit.families.smooth import SmoothDensity
 from pclang.circuit.families.special.elementary import log_abs_expm1, log_complement, log_ratio, polynomial
 from pclang.circuit.families.special.incomplete import LOWER, UPPER
 from pclang.circuit.families.tails import Tail
@@ -34,7 +34,7 @@ class WeibullShape(NamedTuple):
     log_scale: Lanes
 
 
-class Weibull(Smooth[WeibullShape]):
+class Weibull(SmoothDensity[WeibullShape]):
     name = "Weibull"
     parameters = (Parameter("shape", allowed=Range(0.02, 1e8)), Parameter("scale", allowed=SCALE), LOW, HIGH)
     roles = ("positive", "spread")

@@ -118,19 +118,12 @@ def _copy_with_sums(graph: Graph, builder: Builder) -> int:
         return int(builder.include(graph)[-1])
     copies: list[int] = []
     indicators: dict[tuple[int, float], int] = {}
-    for node, (kind, variable) in enumerate(
-        zip(graph.kinds.tolist(), graph.leaf_variables.tolist(), strict=True)
-    ):
-        if kind != LEAF:
-            children = [copies[child] for child in graph.children[graph.edges(node)].tolist()]
-            copies.append(
-                (builder.product if kind == PRODUCT else builder.sum)(children, graph.weight_numbers(node))
-            )
+    for node, variable in enumerate(graph.leaf_variables.tolist()):
+        if not is_listed[node]:
+            copies.append(builder.copy(graph, node, copies))
             continue
         family, numbers = FAMILIES[graph.leaf_families[node]], graph.parameter_numbers(node)
-        if not is_listed[node]:
-            copies.append(builder.leaf(family, variable, numbers))
-        elif family.name == "Histogram":
+        if family.name == "Histogram":
             copies.append(_bins(builder, variable, numbers))
         else:
             keys = [(variable, cell) for cell in graph.variables[variable].domain.cells.tolist()]

@@ -13,7 +13,7 @@ from pclang.circuit.arrays import Bools, Floats, Ints, starts_of
 from pclang.circuit.collapse import check_table_size, mixture_tables, positions_in, single_variables
 from pclang.circuit.families import BY_NAME, FAMILIES, Family, Leaves, groups, host, point_masses
 from pclang.circuit.families.multivariate import COORDINATE
-from pclang.circuit.families.shortcuts import Form
+from pclang.circuit.families.shortcuts import ShortcutForm
 from pclang.circuit.joint_leaves import joint_leaves, joint_normal
 from pclang.codegen.plan.inputs import InputGraph
 from pclang.codegen.plan.maxima import Maxima
@@ -38,7 +38,7 @@ class LeafFormula(NamedTuple):
 
     use: Literal["density", "mass", "off-mass", "coordinate"]
     family: Family | None = None
-    shortcut: Form | None = None
+    shortcut: ShortcutForm | None = None
     is_tabulated: bool = False
     """Whether small counts are looked up: constant -2 is how many, and constant -3 - x is the one for x."""
 

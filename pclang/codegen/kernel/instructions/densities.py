@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from pclang.circuit.families.lookup import last_at_most
-from pclang.circuit.families.shortcuts import Form
+from pclang.circuit.families.shortcuts import ShortcutForm
 from pclang.codegen.kernel.assembler import Assembler
 from pclang.codegen.kernel.context import EmitContext, Strip
 from pclang.codegen.kernel.instructions.columns import ColumnLayout
@@ -84,7 +84,7 @@ def _emit_formula(context: EmitContext, formula: LeafFormula, complete: bool, is
         strip.write(logs, strip.read(logs) + (total.value + common.value))
 
 
-def _add_shortcut(strip: Strip, form: Form, total: Value, cells: Value, c: IRConstants) -> Value:
+def _add_shortcut(strip: Strip, form: ShortcutForm, total: Value, cells: Value, c: IRConstants) -> Value:
     context, x = strip.context, strip.read(cells)
     log_x = strip.read(cells.plus(context.tile.line)) if form.takes_log else None
     result: Value = form.add(context.math.with_lanes(strip.lanes), total, x, log_x, c)
