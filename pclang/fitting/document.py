@@ -32,7 +32,7 @@ from pclang.syntax import parse, tree
 from pclang.syntax.literals import quote, spell_name, spell_value
 from pclang.syntax.tree import Syntax
 
-WrittenParams = Mapping[str, tuple[tree.Expression, Any]]
+WrittenParams = Mapping[str, tuple[tree.Expr, Any]]
 """For each `param` of a text, its expression and its value."""
 
 
@@ -141,7 +141,7 @@ def _written_params(program: frontend.Program) -> WrittenParams:
     return {
         name: (definition.statement.value, _with_spelled_keys(definition.results[()], program))
         for name, definition in program.definitions.items()
-        if isinstance(definition.statement, tree.Param) and () in definition.results
+        if isinstance(definition.statement, tree.ParamStatement) and () in definition.results
     }
 
 
@@ -163,7 +163,7 @@ def is_story(statement: tree.Statement) -> bool:
     """Whether the statement makes its file one that the knowledge compiler builds."""
     match statement:
         case (
-            tree.Var(draw=tree.Expression())
+            tree.VarStatement(draw=tree.Expr())
             | tree.Let(is_draw=True)
             | tree.Root(conditions=[_, *_])
             | tree.Import()

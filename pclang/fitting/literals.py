@@ -31,7 +31,7 @@ class Literals:
             for statement in module.statements
             if not isinstance(statement, tree.Assert | tree.Import)
             for place in _numbers(
-                statement.draw if isinstance(statement, tree.Var) else statement, document.text
+                statement.draw if isinstance(statement, tree.VarStatement) else statement, document.text
             )
         ]
         self.circuit = self._load()
@@ -122,7 +122,7 @@ def _numbers(root: Syntax | None, text: str) -> Iterator[Syntax]:
             waiting += node.operands[2:]
         elif isinstance(node, tree.Index):
             waiting.append(node.target)
-        elif not isinstance(node, tree.Indicator | tree.Comparison | tree.Power):
+        elif not isinstance(node, tree.IndicatorDisplay | tree.Comparison | tree.Power):
             waiting += tree.children(node)
 
 

@@ -67,7 +67,7 @@ def home_of(program: Program, target: Definition | tree.Name) -> tuple[Source, t
             if (
                 names
                 and (inner := names.definitions.get(name.name))
-                and isinstance(inner.statement, tree.Var)
+                and isinstance(inner.statement, tree.VarStatement)
             ):
                 return home_of(program, inner)
             return Source("", str(part.imported.path)), tree.Syntax(0, 0)
@@ -96,7 +96,7 @@ def _bound_by(parent: tree.Syntax, child: tree.Syntax | None) -> Mapping[str, tr
         return {name.name: name for loop in visible for name in tree.bound_names(loop.target)}
     if isinstance(parent, tree.For) and child is parent.target:
         return {name.name: name for name in tree.bound_names(parent.target)}
-    if isinstance(parent, tree.Var) and child is not None and child is parent.draw:
+    if isinstance(parent, tree.VarStatement) and child is not None and child is parent.draw:
         indices = [
             size.target for each in parent.declared for size in each.sizes if isinstance(size, tree.For)
         ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from pclang.syntax import tree
 from pclang.syntax.literals import read_number, unquote
-from pclang.syntax.tree import Expression, Name
+from pclang.syntax.tree import Expr, Name
 
 Clauses = list[tree.For | tree.If]
 
@@ -20,7 +20,7 @@ def _append(start: int, end: int, items: list[object], item: object) -> list[obj
 
 
 def _chain(kind: type[tree.Chain]) -> Callable[..., tree.Chain]:
-    def extend(start: int, end: int, left: Expression, operator: str, right: Expression) -> tree.Chain:
+    def extend(start: int, end: int, left: Expr, operator: str, right: Expr) -> tree.Chain:
         if isinstance(left, kind) and (kind is not tree.Logic or left.operators[0] == operator):
             left.operands.append(right)
             left.operators.append(operator)
@@ -34,14 +34,14 @@ def _chain(kind: type[tree.Chain]) -> Callable[..., tree.Chain]:
 _compare = _chain(tree.Comparison)
 
 
-def _leaves(start: int, end: int, leaves: list[Expression]) -> Expression:
+def _leaves(start: int, end: int, leaves: list[Expr]) -> Expr:
     return (
         leaves[0] if len(leaves) == 1 else tree.Multiplication(start, end, leaves, ["*"] * (len(leaves) - 1))
     )
 
 
 def _multiply_by_leaves(
-    start: int, end: int, left: Expression, _star: str, leaves: list[Expression]
+    start: int, end: int, left: Expr, _star: str, leaves: list[Expr]
 ) -> tree.Multiplication:
     product = left if isinstance(left, tree.Multiplication) else tree.Multiplication(start, end, [left], [])
     product.operands += leaves
@@ -50,7 +50,7 @@ def _multiply_by_leaves(
     return product
 
 
-def _index(start: int, end: int, target: Expression, index: Expression) -> tree.Index:
+def _index(start: int, end: int, target: Expr, index: Expr) -> tree.Index:
     if not isinstance(target, tree.Index):
         return tree.Index(start, end, target, [index])
     target.indices.append(index)
@@ -58,34 +58,30 @@ def _index(start: int, end: int, target: Expression, index: Expression) -> tree.
     return target
 
 
-def _square(start: int, end: int, items: list[Expression] | None = None) -> Expression:
+def _square(start: int, end: int, items: list[Expr] | None = None) -> Expr:
     if items and len(items) == 1 and isinstance(equation := tree.as_named(items[0]), tree.Equation):
-        return tree.Indicator(start, end, equation.left, equation.right)
+        return tree.IndicatorDisplay(start, end, equation.left, equation.right)
     return tree.ListDisplay(start, end, items or [])
 
 
-def _call_with_bar(
-    start: int, end: int, function: Name, before: list[Expression], after: list[Expression]
-) -> tree.Call:
+def _call_with_bar(start: int, end: int, function: Name, before: list[Expr], after: list[Expr]) -> tree.Call:
     if function.name not in tree.QUERIES:
         after = [item if type(item) is tree.Equation else tree.as_named(item) for item in after]
     return tree.Call(start, end, function, before, after)
 
 
-def _curly_comprehension(start: int, end: int, item: Expression, clauses: Clauses) -> tree.Comprehension:
+def _curly_comprehension(start: int, end: int, item: Expr, clauses: Clauses) -> tree.Comprehension:
     return tree.Comprehension(start, end, "map" if isinstance(item, tree.Pair) else "set", item, clauses)
 
 
-def _size(start: int, end: int, size: Expression) -> Expression | tree.For:
+def _size(start: int, end: int, size: Expr) -> Expr | tree.For:
     match size:
         case tree.Comparison(operators=["in"], operands=[Name() as index, values]) if type(index) is Name:
             return tree.For(size.start, size.end, index, values)
     return size
 
 
-def _root(
-    start: int, end: int, heading: tuple[list[Name], Name], value: Expression | None = None
-) -> tree.Root:
+def _root(start: int, end: int, heading: tuple[list[Name], Name], value: Expr | None = None) -> tree.Root:
     return tree.Root(start, end, *heading, value, [])
 
 
@@ -100,7 +96,7 @@ def _member(start: int, end: int, part: Name, name: Name) -> tree.Member:
     return tree.Member(start, end, f"{part.name}.{name.name}", [*path, name])
 
 
-def _for_clause(start: int, end: int, targets: list[Expression], _in: str, values: Expression) -> tree.For:
+def _for_clause(start: int, end: int, targets: list[Expr], _in: str, values: Expr) -> tree.For:
     target = targets[0] if len(targets) == 1 else tree.Group(targets[0].start, targets[-1].end, targets)
     return tree.For(start, end, target, values)
 
@@ -110,7 +106,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "collect": _collect,
     "append": _append,
     "start": lambda start, end, statements=(): statements,
-    "var": tree.Var,
+    "var": tree.VarStatement,
     "declared": lambda start, end, name, sizes=None: tree.Declared(start, end, name, sizes or []),
     "size": _size,
     "parameters": lambda start, end, names: names,
@@ -120,7 +116,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "draw_with_parameters": lambda start, end, name, names, value: tree.Let(
         start, end, name, names, value, True
     ),
-    "param": tree.Param,
+    "param": tree.ParamStatement,
     "heading": lambda start, end, *parts: (parts[0] if len(parts) == 2 else [], parts[-1]),
     "root": _root,
     "root_with_conditions": _root_with_conditions,

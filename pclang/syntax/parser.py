@@ -64,10 +64,10 @@ def parse(text: str, path: str = "<string>", offset: int = 0) -> tree.Module:
     return tree.Module(parser.source, parser.statements, parser.comments, parser.diagnostics)
 
 
-def parse_expression(source: Source, goal: str = "expression") -> tree.Expression:
+def parse_expression(source: Source, goal: str = "expression") -> tree.Expr:
     """One expression, such as a query, or a `Group` of "conditions". Raises `CircuitError`."""
     try:
-        expression: tree.Expression = _Parser(Source(source.text, source.path)).drive(goal, source.first)
+        expression: tree.Expr = _Parser(Source(source.text, source.path)).drive(goal, source.first)
     except _ParseError as error:
         raise CircuitError([error.diagnostic], source.text) from None
     _shift(expression, source.base)

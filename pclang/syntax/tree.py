@@ -26,7 +26,7 @@ class Syntax(Record):
         return Record._parts(self)[2:]
 
 
-class Expression(Syntax):
+class Expr(Syntax):
     __slots__ = ()
 
 
@@ -35,7 +35,7 @@ class Statement(Syntax):
 
 
 @record
-class Name(Expression):
+class Name(Expr):
     name: str
     """Without backticks or escapes."""
 
@@ -48,14 +48,14 @@ class Member(Name):
 
 
 @record
-class Constant(Expression):
+class Constant(Expr):
     """A number without its sign, a string, `true` or `false`."""
 
     value: bool | int | float | str
 
 
 @record
-class Numbers(Expression):
+class Numbers(Expr):
     """A list of two or more plain numbers with no comment in it, read in one step."""
 
     values: tuple[int | float, ...]
@@ -67,80 +67,80 @@ class Numbers(Expression):
 
 
 @record
-class Group(Expression):
+class Group(Expr):
     """Round brackets. Only in an event, or after `for`, may they hold several items."""
 
-    items: list[Expression]
+    items: list[Expr]
 
 
 @record
-class ListDisplay(Expression):
-    items: list[Expression]
+class ListDisplay(Expr):
+    items: list[Expr]
 
 
 @record
-class SetDisplay(Expression):
-    items: list[Expression]
+class SetDisplay(Expr):
+    items: list[Expr]
 
 
 @record
-class Pair(Expression):
-    key: Expression
-    value: Expression
+class Pair(Expr):
+    key: Expr
+    value: Expr
 
 
 @record
-class MapDisplay(Expression):
+class MapDisplay(Expr):
     items: list[Pair]
 
 
 @record
 class For(Syntax):
-    target: Expression
+    target: Expr
     """A name, or a `Group` of targets, among which each item is unpacked."""
-    values: Expression
+    values: Expr
 
 
 @record
 class If(Syntax):
-    condition: Expression
+    condition: Expr
 
 
 @record
-class Comprehension(Expression):
+class Comprehension(Expr):
     """A generator is a call's only argument, and has no brackets of its own. A map's item is a `Pair`."""
 
     kind: Literal["generator", "list", "set", "map"]
-    item: Expression
+    item: Expr
     clauses: list[For | If]
 
 
 @record
-class Index(Expression):
+class Index(Expr):
     """`target[a][b]`"""
 
-    target: Expression
-    indices: list[Expression]
+    target: Expr
+    indices: list[Expr]
 
 
 @record
-class Unary(Expression):
+class Unary(Expr):
     operator: str
     """`-`, `+` or `not`."""
-    operand: Expression
+    operand: Expr
 
 
 @record
-class Power(Expression):
-    base: Expression
-    exponent: Expression
+class Power(Expr):
+    base: Expr
+    exponent: Expr
 
 
 @record
-class Chain(Expression):
+class Chain(Expr):
     """`operators[i]` stands between `operands[i]` and `operands[i + 1]`."""
 
-    operands: list[Expression]
+    operands: list[Expr]
     operators: list[str]
 
 
@@ -169,35 +169,35 @@ class Logic(Chain):
 
 
 @record
-class Conditional(Expression):
-    then: Expression
-    condition: Expression
-    otherwise: Expression
+class Conditional(Expr):
+    then: Expr
+    condition: Expr
+    otherwise: Expr
 
 
 @record
-class Equation(Expression):
+class Equation(Expr):
     """A leaf's parameter `sd=3`, or the event `X = 3`."""
 
-    left: Expression
-    right: Expression
+    left: Expr
+    right: Expr
 
 
 @record
-class Indicator(Expression):
+class IndicatorDisplay(Expr):
     """`[variable = value]`"""
 
-    variable: Expression
-    value: Expression
+    variable: Expr
+    value: Expr
 
 
 @record
-class Call(Expression):
+class Call(Expr):
     """`f(a, b)`, the leaf `Normal(X | mean=0, sd=1)`, or the query `P(A = 1, B = 2 | X < 0)`."""
 
     function: Name
-    arguments: list[Expression]
-    after_bar: list[Expression]
+    arguments: list[Expr]
+    after_bar: list[Expr]
 
 
 class PlainLeaf(Call):
@@ -226,30 +226,30 @@ class Declared(Syntax):
     """One variable or array in a `var` statement."""
 
     name: Name
-    sizes: list[Expression | For]
+    sizes: list[Expr | For]
     """One for each index. A `For` also names the index, as in `X[i in range(N)]`."""
 
 
 @record
-class Var(Statement):
+class VarStatement(Statement):
     declared: list[Declared]
-    domain: Expression
-    draw: Expression | None = None
+    domain: Expr
+    draw: Expr | None = None
 
 
 @record
 class Let(Statement):
     name: Name
     parameters: list[Name]
-    value: Expression
+    value: Expr
     is_draw: bool = False
     """Whether it is written with `~`."""
 
 
 @record
-class Param(Statement):
+class ParamStatement(Statement):
     name: Name
-    value: Expression
+    value: Expr
 
 
 @record
@@ -258,8 +258,8 @@ class Root(Statement):
 
     claims: list[Name]
     name: Name
-    value: Expression | None
-    conditions: list[Expression]
+    value: Expr | None
+    conditions: list[Expr]
 
 
 @record
@@ -270,7 +270,7 @@ class Import(Statement):
 
 @record
 class Assert(Statement):
-    condition: Expression
+    condition: Expr
 
 
 @record
@@ -290,9 +290,9 @@ class Module:
     diagnostics: list[Diagnostic] = field(compare=False)
 
 
-def as_named(argument: Expression) -> Expression:
+def as_named(argument: Expr) -> Expr:
     """Let a leading `=` take all that follows it: `(p = a) if c else b` becomes `p = (a if c else b)`."""
-    rest: Expression
+    rest: Expr
     if isinstance(argument, Conditional) and isinstance(first := as_named(argument.then), Equation):
         rest = replace(argument, start=first.right.start, then=first.right)
     elif isinstance(argument, Logic) and isinstance(first := as_named(argument.operands[0]), Equation):
@@ -302,7 +302,7 @@ def as_named(argument: Expression) -> Expression:
     return Equation(first.start, argument.end, first.left, rest)
 
 
-def bound_names(target: Expression) -> list[Name]:
+def bound_names(target: Expr) -> list[Name]:
     """The names that the target of a `for` binds."""
     return [node for node in walk(target) if isinstance(node, Name)]
 

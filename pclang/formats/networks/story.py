@@ -10,7 +10,7 @@ import numpy as np
 from pclang.circuit import Domain, Value, Variable
 from pclang.circuit.arrays import Floats
 from pclang.formats.networks.network import NetworkTable
-from pclang.frontend.printing.source_writer import Page
+from pclang.frontend.printing.source_writer import SourceWriter
 from pclang.frontend.printing.spelling import spell, spell_domain
 from pclang.syntax.literals import spell_name, spell_value
 
@@ -37,12 +37,12 @@ def write_markov(variables: Sequence[Variable], tables: Sequence[NetworkTable], 
     )
     for variable, reference in zip(variables, story.references, strict=True):
         head = f"var {spell_name(variable.name)}: {spell_domain(variable.domain)}"
-        story.page.write(f"{head} ~ Choice(of=states({reference}))")
-    story.page.blank_line()
+        story.writer.write(f"{head} ~ Choice(of=states({reference}))")
+    story.writer.blank_line()
     conditions = []
     for number, (scope, entries, _) in enumerate(tables):
         if scope:
-            factor, power = story.page.fresh(f"factor{number}"), _power(entries)
+            factor, power = story.writer.fresh(f"factor{number}"), _power(entries)
             chances = entries / 10.0 ** (power // 2) / 10.0 ** (power - power // 2)
             rows = np.vectorize(lambda p: float(f"{p:.15g}"))(np.stack([chances, 1 - chances], axis=-1))
             story.draw(f"let {factor}", factor, scope, rows.tolist())
@@ -67,8 +67,8 @@ class _Story:
     def __init__(self, variables: Sequence[Variable], heading: str) -> None:
         names = [variable.name for variable in variables]
         self._domains = [variable.domain for variable in variables]
-        self.page = Page(names)
-        self.page.lines += [heading, ""]
+        self.writer = SourceWriter(names)
+        self.writer.lines += [heading, ""]
         self.references = list(map(spell_name, names))
         # Each numbered variable has a statement of its own. A list of them lets `X[3]` be written as for an
         # array.
@@ -77,20 +77,20 @@ class _Story:
         self.references = names if is_numbered else self.references
 
     def draw(self, head: str, owner: str, parents: Sequence[int], entries: list[Any]) -> None:
-        table = spell_name(self.page.fresh("p_" + re.sub(r"\W+", "_", owner).strip("_")))
+        table = spell_name(self.writer.fresh("p_" + re.sub(r"\W+", "_", owner).strip("_")))
         row = table + "".join(f"[{self.references[parent]}]" for parent in parents)
-        self.page.write(f"{head} ~ Categorical(p={row})")
-        self.page.write(
+        self.writer.write(f"{head} ~ Categorical(p={row})")
+        self.writer.write(
             f"param {table} = {_spell_table(entries, [self._domains[parent] for parent in parents])}"
         )
-        self.page.blank_line()
+        self.writer.blank_line()
 
     def finish(self, name: str, conditions: Sequence[str], *, is_deterministic: bool) -> str:
         if self._list:
-            self.page.write(self._list)
+            self.writer.write(self._list)
         given = f" | {', '.join(conditions)}" if conditions else ""
-        self.page.write(f"{'deterministic ' * is_deterministic}circuit {spell_name(name)}{given}")
-        return "\n".join(self.page.lines) + "\n"
+        self.writer.write(f"{'deterministic ' * is_deterministic}circuit {spell_name(name)}{given}")
+        return "\n".join(self.writer.lines) + "\n"
 
 
 def _spell_table(entries: list[Any], parents: Sequence[Domain]) -> str:

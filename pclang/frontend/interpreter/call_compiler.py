@@ -20,7 +20,7 @@ from pclang.frontend.semantics.values import FAULT
 from pclang.frontend.semantics.workspace import Operator
 from pclang.frontend.stories import distributions, lifting
 from pclang.syntax import tree
-from pclang.syntax.tree import Expression, Syntax
+from pclang.syntax.tree import Expr, Syntax
 
 _MAY_BE_NAMED = {tree.Equation, tree.Conditional, tree.Logic}
 
@@ -54,17 +54,17 @@ class CallCompiler(FlowCompiler):
         self.statement = statement
 
     @abstractmethod
-    def apply(self, operation: Operator, place: Syntax, operands: Sequence[Expression]) -> None:
+    def apply(self, operation: Operator, place: Syntax, operands: Sequence[Expr]) -> None:
         """Emit the operands, and then the operation on their values."""
 
-    def _fail(self, mistake: Mistake | None, place: Syntax, parts: Iterable[Expression] = ()) -> None:
+    def _fail(self, mistake: Mistake | None, place: Syntax, parts: Iterable[Expr] = ()) -> None:
         """Report a mistake in `place`, and still check the names in its parts."""
         if mistake:
             self.reporter.report(mistake)
         self._check_names(parts)
         self.emit((op.CONSTANT, FAULT, None, place))
 
-    def _check_names(self, parts: Iterable[Expression]) -> None:
+    def _check_names(self, parts: Iterable[Expr]) -> None:
         here = self._here()
         for part in parts:
             self.value(part.right if isinstance(part, tree.Equation) else part)
@@ -245,7 +245,7 @@ class CallCompiler(FlowCompiler):
         self._in_event = was_in_event
         self.emit((op.QUERY, self.scope, None, node))
 
-    def part(self, definition: Definition, renamings: Sequence[Expression], place: Syntax) -> None:
+    def part(self, definition: Definition, renamings: Sequence[Expr], place: Syntax) -> None:
         """An imported circuit, on its own variables or on others."""
         named: list[Any] = list(map(tree.as_named, renamings))
         if definition.part is None:
@@ -262,7 +262,7 @@ class CallCompiler(FlowCompiler):
         else:
             self.emit((op.APPLY, partial(definition.part.node, named), 2 * len(named), place))
 
-    def _original(self, part: ImportedPart, renaming: Expression) -> None:
+    def _original(self, part: ImportedPart, renaming: Expr) -> None:
         match renaming:
             case tree.Equation(left=tree.Name() as name):
                 self.emit((op.CONSTANT, part.original(name), None, name))
@@ -280,6 +280,6 @@ def _is_callable(definition: Definition) -> bool:
     return bool(definition.parameters) or definition.kind == "import"
 
 
-def _after_double_equals(item: Expression) -> Expression:
+def _after_double_equals(item: Expr) -> Expr:
     """In the mistaken `sd==1`, `sd` is no name to look up."""
     return item.operands[1] if isinstance(item, tree.Comparison) and item.operators == ["=="] else item

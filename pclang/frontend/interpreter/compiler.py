@@ -14,7 +14,7 @@ from pclang.frontend.semantics import builtins, declarations, leaves, operators,
 from pclang.frontend.semantics.workspace import Operator
 from pclang.frontend.stories import lifting, logic
 from pclang.syntax import tree
-from pclang.syntax.tree import Expression, Syntax
+from pclang.syntax.tree import Expr, Syntax
 
 _MAY_UNDERFLOW = re.compile(r"[eE]-0*[1-9][0-9]{2}")
 
@@ -22,15 +22,15 @@ _MAY_UNDERFLOW = re.compile(r"[eE]-0*[1-9][0-9]{2}")
 class Compiler(CallCompiler):
     """Adds literals, brackets and operators to what its base classes compile."""
 
-    def value(self, node: Expression) -> None:
+    def value(self, node: Expr) -> None:
         _EMITTERS[type(node)](self, node)
 
-    def apply(self, operation: Operator, place: Syntax, operands: Sequence[Expression]) -> None:
+    def apply(self, operation: Operator, place: Syntax, operands: Sequence[Expr]) -> None:
         for operand in operands:
             _EMITTERS[type(operand)](self, operand)
         self.emit((op.APPLY, operation, len(operands), place))
 
-    def domain(self, node: Expression) -> None:
+    def domain(self, node: Expr) -> None:
         """Here `count` is the domain, even if it is also a variable's name."""
         definition = self.names.definitions.get(node.name) if isinstance(node, tree.Name) else None
         if definition and definition.kind == "var" and definition.name.name in builtins.CONSTANTS:
@@ -41,7 +41,7 @@ class Compiler(CallCompiler):
             self.value(node)
         self.emit((op.APPLY, declarations.check_domain, 1, node))
 
-    def factor(self, node: Expression) -> None:
+    def factor(self, node: Expr) -> None:
         """A value that is meant to be a node, or its weight."""
         match node:
             case tree.ListDisplay(items=[tree.Comparison(operators=["=="]) as only]):
@@ -49,7 +49,7 @@ class Compiler(CallCompiler):
             case _:
                 _EMITTERS[type(node)](self, node)
 
-    def _term(self, node: Expression) -> None:
+    def _term(self, node: Expr) -> None:
         if isinstance(node, tree.Addition):
             self._addition(node, operators.add_open)
         elif isinstance(node, tree.Group) and len(node.items) == 1:
@@ -73,7 +73,7 @@ class Compiler(CallCompiler):
             values = tuple(map(underflow.literal, text[1:-1].replace(",", " ").split(), values))
         self.emit((op.CONSTANT, values, None, node))
 
-    def _refuses_equations(self, node: Expression, parts: list[Expression], message: str, help: str) -> bool:
+    def _refuses_equations(self, node: Expr, parts: list[Expr], message: str, help: str) -> bool:
         """One report, for the whole, if any of its parts has an `=` that cannot stand there."""
         if tree.Equation not in map(type, parts):
             return False
@@ -82,13 +82,13 @@ class Compiler(CallCompiler):
 
     def _index(self, node: tree.Index) -> None:
         message, help = "this indicator is written as if it were an index", "is a `*` missing before it?"
-        is_factor = isinstance(node.target, tree.Constant | tree.Indicator) or (
+        is_factor = isinstance(node.target, tree.Constant | tree.IndicatorDisplay) or (
             isinstance(node.target, tree.Call) and node.target.function.name in leaves.FAMILIES
         )
         if not (is_factor and self._refuses_equations(node, [node.target, *node.indices], message, help)):
             self.apply(operators.index, node, [node.target, *node.indices])
 
-    def _indicator(self, node: tree.Indicator) -> None:
+    def _indicator(self, node: tree.IndicatorDisplay) -> None:
         parts = node.value.operands if isinstance(node.value, tree.Logic) else []
         help = "multiply several, as in `[A = true] * [B = true]`; in a list of events, write `==`"
         if not self._refuses_equations(node, parts, "an indicator fixes one variable", help):
@@ -121,7 +121,7 @@ class Compiler(CallCompiler):
             return
         self.emit((op.APPLY, operators.multiply, len(node.operands), node))
 
-    def _factors(self, factors: Iterable[Expression]) -> None:
+    def _factors(self, factors: Iterable[Expr]) -> None:
         for factor in factors:
             if type(factor) is tree.ListDisplay:
                 self.factor(factor)
@@ -170,5 +170,5 @@ _EMITTERS: dict[type, Callable[[Compiler, Any], object]] = {
     tree.Unary: lambda c, node: c.apply(operators.unary, node, [node.operand]),
     tree.Power: lambda c, node: c.apply(operators.power, node, [node.base, node.exponent]),
     tree.Multiplication: Compiler._multiplication,
-    tree.Indicator: Compiler._indicator,
+    tree.IndicatorDisplay: Compiler._indicator,
 }

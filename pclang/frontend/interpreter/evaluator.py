@@ -44,14 +44,14 @@ class Evaluator:
             names.definitions[name] = Definition("var", tree.Name(0, 0, name), nowhere, results={(): value})
         return cls(names, work)
 
-    def parse(self, text: str, path: str = "<query>", goal: str = "expression") -> tree.Expression:
+    def parse(self, text: str, path: str = "<query>", goal: str = "expression") -> tree.Expr:
         """An expression that is no part of a file. Its text is known until the next one is parsed."""
         source = Source(text, path, _QUERY_OFFSET)
         expression = parse_expression(source, goal)
         self.work.reporter.add_source(source)
         return expression
 
-    def evaluate(self, expression: tree.Expression, answer: Answer) -> Any:
+    def evaluate(self, expression: tree.Expr, answer: Answer) -> Any:
         """Raises `CircuitError`."""
         self.work.steps = 0
         try:
@@ -75,7 +75,7 @@ class QueryContext:
     local: dict[str, Any]
     depth: int
 
-    def evaluate(self, expression: tree.Expression, finish: Callable[..., Any] | None = None) -> Any:
+    def evaluate(self, expression: tree.Expr, finish: Callable[..., Any] | None = None) -> Any:
         """With `finish`, it is a part of a query, and its value is that operation's. Raises `Mistake`."""
         work, reporter = self.evaluator.work, self.evaluator.work.reporter.fresh()
         compiler = Compiler(

@@ -10,7 +10,7 @@ from pclang.frontend.interpreter import instructions as op
 from pclang.frontend.interpreter.instructions import Code, Instruction, Loop
 from pclang.frontend.semantics import operators
 from pclang.syntax import tree
-from pclang.syntax.tree import Expression, Syntax
+from pclang.syntax.tree import Expr, Syntax
 
 COLLECTORS = {"set": operators.make_set, "map": operators.make_map}
 
@@ -38,11 +38,11 @@ class FlowCompiler(ABC):
         return self.code
 
     @abstractmethod
-    def value(self, node: Expression) -> None:
+    def value(self, node: Expr) -> None:
         """Emit what leaves the expression's value on the stack."""
 
     @abstractmethod
-    def _term(self, node: Expression) -> None:
+    def _term(self, node: Expr) -> None:
         """A value whose terms, if it is a sum, may yet be added to or normalized."""
 
     def _here(self) -> int:
@@ -63,9 +63,7 @@ class FlowCompiler(ABC):
         self.emit((op.APPLY, join, 1, place))
         return self._here()
 
-    def _conditional(
-        self, node: tree.Conditional, branch: Callable[[Expression], None] | None = None
-    ) -> None:
+    def _conditional(self, node: tree.Conditional, branch: Callable[[Expr], None] | None = None) -> None:
         branch = branch or self.value
         self.value(node.condition)
         choice = self._hole(node.condition)
@@ -86,7 +84,7 @@ class FlowCompiler(ABC):
         for hole in exits:
             self._fill(hole, op.SHORT, node.operators[0] == "or", end)
 
-    def _comparison(self, node: Expression, operands: Sequence[Expression], signs: Sequence[str]) -> None:
+    def _comparison(self, node: Expr, operands: Sequence[Expr], signs: Sequence[str]) -> None:
         self.value(operands[0])
         holes = []
         for operand in operands[1:]:
@@ -144,7 +142,7 @@ class FlowCompiler(ABC):
         self._bind(target, loop.variable)
         return loop
 
-    def _bind(self, target: Expression, slot: int) -> None:
+    def _bind(self, target: Expr, slot: int) -> None:
         """Give the value in a slot its name, or unpack it among the targets of `for a, b in …`."""
         if isinstance(target, tree.Name):
             self.code.slots[slot] = target.name

@@ -88,7 +88,7 @@ def unbracketed(name: tree.Name, names: Names) -> Mistake | None:
     """`X1` for `X[1]`."""
     found = re.fullmatch(r"(\w+?)_?([0-9]+)", name.name[:100])
     array = names.definitions.get(found[1]) if found else None
-    if not (found and array and isinstance(array.statement, tree.Var)):
+    if not (found and array and isinstance(array.statement, tree.VarStatement)):
         return None
     if not any(each.name is array.name and each.sizes for each in array.statement.declared):
         return None
@@ -97,7 +97,7 @@ def unbracketed(name: tree.Name, names: Names) -> Mistake | None:
     )
 
 
-def unquoted_states(domain: tree.Expression, names: Names) -> Mistake | None:
+def unquoted_states(domain: tree.Expr, names: Names) -> Mistake | None:
     """`{red, green}` for `{"red", "green"}`."""
     items = domain.items if isinstance(domain, tree.SetDisplay) else []
     words = [item for item in items if isinstance(item, tree.Name)]
@@ -110,7 +110,7 @@ def unquoted_states(domain: tree.Expression, names: Names) -> Mistake | None:
     return mistake
 
 
-def after_domain(domain: tree.Expression, names: Names) -> Mistake | None:
+def after_domain(domain: tree.Expr, names: Names) -> Mistake | None:
     """`var X: real[3]` for `var X[3]: real`, and `var X: bool = …` for `var X: bool ~ …`."""
     match domain:
         case tree.Index(target=tree.Name(name="bool" | "count" | "integer" | "real" as name)):

@@ -78,7 +78,7 @@ _NAMED_KINDS = ("var", "let", "param", "import")
 
 def _definitions(statement: tree.Statement, reporter: Reporter, with_draws: bool) -> list[Definition]:
     match statement:
-        case tree.Var(declared=declared):
+        case tree.VarStatement(declared=declared):
             definitions = [Definition("domain", declared[0].name, statement)]
             for each in declared:
                 definitions.append(Definition("var", each.name, statement))
@@ -94,14 +94,14 @@ def _definitions(statement: tree.Statement, reporter: Reporter, with_draws: bool
         case tree.Let(name=name, parameters=parameters):
             names = _parameters(parameters, reporter) if parameters else ()
             return [Definition("let", name, statement, names, statement.is_draw)]
-        case tree.Param(name=name):
+        case tree.ParamStatement(name=name):
             return [Definition("param", name, statement)]
         case tree.Import(name=name):
             return [Definition("import", name, statement)]
     return []
 
 
-def _parameters(names: Collection[tree.Expression | None], reporter: Reporter) -> tuple[str, ...]:
+def _parameters(names: Collection[tree.Expr | None], reporter: Reporter) -> tuple[str, ...]:
     """An index with no name has the empty one."""
     first: dict[str, tree.Name] = {}
     for name in names:
@@ -178,31 +178,31 @@ def _compile(outline: Outline, reporter: Reporter, importing: _Importing | None)
             case tree.Let() if definition.is_draw:
                 finish = partial(draws.draw_hidden, importing.summed_out if importing else ())
                 compiler.apply(finish, statement.value, [statement.value])
-            case tree.Param() if not importing:  # The numbers of an imported file are fixed.
+            case tree.ParamStatement() if not importing:  # The numbers of an imported file are fixed.
                 compiler.apply(declare_param, statement, [statement.value])
-            case tree.Let() | tree.Param():
+            case tree.Let() | tree.ParamStatement():
                 compiler.value(statement.value)
             case tree.Root() if kind == "conditions":
                 for condition in statement.conditions:
                     compiler.apply(logic.as_event, condition, [condition])
                 finish = root.set_conditions if definition is outline.conditions else lambda *_: FAULT  # type: ignore[assignment]
                 compiler.emit((op.APPLY, finish, len(statement.conditions), statement.name))
-            case tree.Root(value=tree.Expression() as value):
+            case tree.Root(value=tree.Expr() as value):
                 compiler.factor(value)
                 compiler.emit((op.APPLY, nodes.as_root, 1, value))
             case tree.Import():
                 compiler.part(definition, [], statement.name)
-            case tree.Var() if kind == "domain":
+            case tree.VarStatement() if kind == "domain":
                 domain, declarations = definition, iter(statement.declared)
                 compiler.domain(statement.domain)
-            case tree.Var() if kind == "var":
+            case tree.VarStatement() if kind == "var":
                 array, declared = definition, next(declarations)
                 compiler.emit((op.CALL, domain, 0, declared))
                 for size in declared.sizes:
                     compiler.value(size.values if isinstance(size, tree.For) else size)
                 maker = partial(declare, drawn.get(id(declared.name)), importing is None)
                 compiler.emit((op.APPLY, maker, 1 + len(declared.sizes), declared))
-            case tree.Var(draw=tree.Expression() as draw):
+            case tree.VarStatement(draw=tree.Expr() as draw):
                 compiler.value(draw)
                 compiler.emit((op.CALL, array, 0, declared))
                 for slot in range(len(declared.sizes)):

@@ -28,7 +28,7 @@ def with_asserts_of(old_text: str, new_text: str, path: str) -> str:
             name = node.path[0].name if isinstance(node, tree.Member) else node.name
             if name in defined or (definition := needed.pop(name, None)) is None:
                 continue
-            if isinstance(definition, tree.Var) or getattr(definition, "is_draw", False):
+            if isinstance(definition, tree.VarStatement) or getattr(definition, "is_draw", False):
                 raise PclangError(
                     f"{path}:{old.source.span(node).line}: an `assert` needs `{name}`, which the new "
                     "circuit lacks. Remove that `assert`, or write to another file"
@@ -43,7 +43,7 @@ def with_asserts_of(old_text: str, new_text: str, path: str) -> str:
 def _definitions(module: tree.Module) -> dict[str, tree.Statement]:
     found: dict[str, tree.Statement] = {}
     for statement in module.statements:
-        if isinstance(statement, tree.Var):
+        if isinstance(statement, tree.VarStatement):
             found |= {declared.name.name: statement for declared in statement.declared}
         elif not isinstance(statement, tree.Root) and hasattr(statement, "name"):
             found[statement.name.name] = statement

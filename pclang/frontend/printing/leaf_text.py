@@ -9,7 +9,7 @@ from pclang.circuit.families import BY_NAME, FAMILIES, Family
 from pclang.circuit.families.multivariate import COORDINATE
 from pclang.circuit.joint_leaves import parameter_places
 from pclang.frontend.printing.param_text import NumberWriter
-from pclang.frontend.printing.source_writer import Page
+from pclang.frontend.printing.source_writer import SourceWriter
 from pclang.frontend.printing.spelling import Declarations, Spelled, spell
 
 INDICATOR, UNIFORM = BY_NAME["Indicator"], BY_NAME["Uniform"]
@@ -23,8 +23,10 @@ class PrintableLeaf(NamedTuple):
 
 
 class LeafWriter:
-    def __init__(self, circuit: Graph, declarations: Declarations, page: Page, numbers: NumberWriter) -> None:
-        self.page, self._circuit, self._numbers = page, circuit, numbers
+    def __init__(
+        self, circuit: Graph, declarations: Declarations, writer: SourceWriter, numbers: NumberWriter
+    ) -> None:
+        self.writer, self._circuit, self._numbers = writer, circuit, numbers
         self._declarations = declarations
         self._domains = [variable.domain for variable in circuit.variables]
         self._families: list[int] = circuit.leaf_families.tolist()
@@ -84,20 +86,20 @@ class LeafWriter:
     def generator(self, owner: str, run: list[PrintableLeaf]) -> str:
         """A comprehension without its brackets, over lists that are named after `owner`."""
         variable = self._variable_column(owner, [leaf.variable for leaf in run])
-        written = {name: self.page.column(owner, name, _column(run, name)) for name in run[0].arguments}
-        return f"{_spell_leaf(run[0].family, variable, written)} for {self.page.i} in range({len(run)})"
+        written = {name: self.writer.column(owner, name, _column(run, name)) for name in run[0].arguments}
+        return f"{_spell_leaf(run[0].family, variable, written)} for {self.writer.i} in range({len(run)})"
 
     def _variable_column(self, owner: str, variables: list[int]) -> str:
-        page = self.page
+        writer = self.writer
         elements = [self._declarations.elements[variable] or ("", 0) for variable in variables]
         array, first = elements[0]
         if not array or any(other != array for other, _ in elements):
             listed = ", ".join(self._declarations.references[variable] for variable in variables)
-            return f"{page.let(f'{owner}_over', f'[{listed}]')}[{page.i}]"
+            return f"{writer.let(f'{owner}_over', f'[{listed}]')}[{writer.i}]"
         positions = [position for _, position in elements]
         if positions == list(range(first, first + len(positions))):
-            return f"{array}[{page.offset(first)}]"
-        return f"{array}[{page.column(owner, 'over', positions)}]"
+            return f"{array}[{writer.offset(first)}]"
+        return f"{array}[{writer.column(owner, 'over', positions)}]"
 
 
 def _column(run: list[PrintableLeaf], name: str) -> list[Any]:

@@ -20,7 +20,7 @@ from pclang.circuit import (
 )
 from pclang.circuit.evaluation import Evaluation
 from pclang.circuit.families import FAMILIES
-from pclang.frontend.printing.source_writer import Page
+from pclang.frontend.printing.source_writer import SourceWriter
 from pclang.frontend.printing.spelling import Spelled, spell
 from pclang.syntax.literals import spell_name
 
@@ -113,8 +113,8 @@ def _with_mass(written: PrintableGraph) -> PrintableGraph:
 class NumberWriter:
     """Spells expressions, and gives the long ones names in `statements`."""
 
-    def __init__(self, written: PrintableGraph, page: Page) -> None:
-        graph, self._page = written.graph, page
+    def __init__(self, written: PrintableGraph, writer: SourceWriter) -> None:
+        graph, self._writer = written.graph, writer
         self._table = table = graph.bindings.expressions if graph.bindings else Expressions()
         self._is_checked = written.first_unnormalized > 0
         """Whether each list of probabilities is that of a sum or a leaf, which loading then checks."""
@@ -163,5 +163,5 @@ class NumberWriter:
         )
 
     def _named(self, label: str, text: str) -> str:
-        self.statements.append(f"let {(name := self._page.fresh(label))} = {text}")
+        self.statements.append(f"let {(name := self._writer.fresh(label))} = {text}")
         return name

@@ -14,7 +14,7 @@ from pclang.circuit import LEAF, NO_EXPRESSION, PRODUCT, SUM, Graph
 from pclang.circuit.joint_leaves import joint_leaves
 from pclang.frontend.printing.leaf_text import LeafWriter
 from pclang.frontend.printing.param_text import NumberWriter, as_written
-from pclang.frontend.printing.source_writer import Page
+from pclang.frontend.printing.source_writer import SourceWriter
 from pclang.frontend.printing.spelling import Declarations, spell
 from pclang.frontend.printing.transcripts import transcript
 from pclang.garbage import without_collection
@@ -49,9 +49,9 @@ class Printer:
         self._first_unnormalized = written.first_unnormalized
         self._declarations = Declarations(circuit.variables)
         params = circuit.bindings.expressions.params if circuit.bindings else {}
-        self.page = Page([*self._declarations.names, *params])
-        self._numbers = NumberWriter(written, self.page)
-        self._leaves = LeafWriter(circuit, self._declarations, self.page, self._numbers)
+        self.writer = SourceWriter([*self._declarations.names, *params])
+        self._numbers = NumberWriter(written, self.writer)
+        self._leaves = LeafWriter(circuit, self._declarations, self.writer, self._numbers)
         self._kinds: list[int] = circuit.kinds.tolist()
         self._starts: list[int] = circuit.child_starts.tolist()
         self._edges: list[int] = circuit.children.tolist()
@@ -71,7 +71,7 @@ class Printer:
         if 0 in (self.circuit.weights[bindings.weights == NO_EXPRESSION] if bindings else self._weights):
             sections.insert(0, ["# pclang: ignore-file[zero-weight]"])
         return (
-            "\n\n".join("\n".join(lines) for lines in [*sections, self.page.lines] if lines).rstrip() + "\n"
+            "\n\n".join("\n".join(lines) for lines in [*sections, self.writer.lines] if lines).rstrip() + "\n"
         )
 
     def _children(self, node: int) -> list[int]:
@@ -97,7 +97,7 @@ class Printer:
                 yield path.pop()[0]
 
     def _write_nodes(self) -> None:
-        page, order = self.page, list(self._depth_first())
+        writer, order = self.writer, list(self._depth_first())
         sums = [node for node in order if self._kinds[node] == SUM]
         wide = Counter(tuple(terms) for node in sums if len(terms := self._children(node)) >= _LAYER)
         self._layers = {terms: "" for terms, uses in wide.items() if uses > 1 or len(terms) >= _WIDE_SUM}
@@ -107,14 +107,16 @@ class Printer:
         for node in order[:-1]:
             if self._is_inline(node, node in all_terms):
                 continue
-            name = page.fresh(f"{_KINDS[LEAF if node in self._joints else self._kinds[node]]}{next(numbers)}")
-            with page.paragraph():
+            name = writer.fresh(
+                f"{_KINDS[LEAF if node in self._joints else self._kinds[node]]}{next(numbers)}"
+            )
+            with writer.paragraph():
                 if node in all_terms and self._kinds[node] != LEAF and node < self._first_unnormalized:
-                    page.lines.append(f"# {_percent(shares[node])} of the {whole}")
-                page.write(f"let {name} = {self._expression(node, name)}")
+                    writer.lines.append(f"# {_percent(shares[node])} of the {whole}")
+                writer.write(f"let {name} = {self._expression(node, name)}")
             self._names[node] = name
-        page.blank_line()
-        page.write(f"{heading(self.circuit)} = {self._expression(order[-1], 'root')}")
+        writer.blank_line()
+        writer.write(f"{heading(self.circuit)} = {self._expression(order[-1], 'root')}")
 
     def _shares(self, order: list[int]) -> list[float]:
         """The chance that drawing a row passes through each node."""
@@ -168,11 +170,11 @@ class Printer:
             is_plain = len(terms) > 1 or node >= self._first_unnormalized
             return " + ".join(written) if is_plain else f"sum([{written[0]}])"
         if not self._layers[terms]:
-            self._layers[terms] = self.page.let(
+            self._layers[terms] = self.writer.let(
                 f"{name}_terms", f"[{', '.join(map(self._reference, terms))}]"
             )
-        item = f"{self.page.column(name, 'weights', weights)} * {self._layers[terms]}[{self.page.i}]"
-        return f"sum({item} for {self.page.i} in range({len(terms)}))"
+        item = f"{self.writer.column(name, 'weights', weights)} * {self._layers[terms]}[{self.writer.i}]"
+        return f"sum({item} for {self.writer.i} in range({len(terms)}))"
 
     def _product(self, node: int, name: str) -> str:
         """`prod` of joined lists, unlike `prod(…) * x`, is one node."""

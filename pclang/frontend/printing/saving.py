@@ -12,7 +12,7 @@ from pclang.circuit import SUM, Graph
 from pclang.errors import PclangError
 from pclang.frontend.printing.param_text import as_written, mass_factors
 from pclang.frontend.printing.printer import Printer, heading
-from pclang.frontend.printing.source_writer import Page
+from pclang.frontend.printing.source_writer import SourceWriter
 from pclang.frontend.printing.spelling import Declarations, spell
 from pclang.frontend.printing.transcripts import transcript
 from pclang.frontend.stored_nodes import to_arrays
@@ -43,8 +43,8 @@ def save(circuit: Graph, path: files.StrPath, amend: Callable[[str], str] = str)
     text = amend(text)
     with without_unused_arrays(target, [array_file] if arrays else []):
         if arrays:
-            with files.replacing(array_file) as draft:
-                np.savez(draft, **arrays)  # type: ignore[arg-type]
+            with files.replacing(array_file) as temporary:
+                np.savez(temporary, **arrays)  # type: ignore[arg-type]
         files.write_text(path, text)
 
 
@@ -58,15 +58,15 @@ def suits_arrays(circuit: Graph) -> bool:
 
 def loading_text(circuit: Graph, array_file: str) -> str:
     declarations = Declarations(circuit.variables)
-    page = Page(declarations.names)
-    page.lines += [*map(wrap, declarations.statements), ""]
+    writer = SourceWriter(declarations.names)
+    writer.lines += [*map(wrap, declarations.statements), ""]
     leaves, products, sums = np.bincount(circuit.kinds, minlength=3).tolist()
-    page.lines.append(f"# Sums: {sums:,}. Products: {products:,}. Leaves: {leaves:,}.")
+    writer.lines.append(f"# Sums: {sums:,}. Products: {products:,}. Leaves: {leaves:,}.")
     root = f"load_nodes({quote(array_file)}, {declarations.as_list()})"
     for factor in mass_factors(circuit):
-        root = f"unnormalized({spell(factor)} * {page.let('nodes', root)})"
-    page.write(f"{heading(circuit)} = {root}")
-    return "\n".join(page.lines) + "\n"
+        root = f"unnormalized({spell(factor)} * {writer.let('nodes', root)})"
+    writer.write(f"{heading(circuit)} = {root}")
+    return "\n".join(writer.lines) + "\n"
 
 
 @contextmanager
@@ -95,12 +95,14 @@ def _array_files(target: Path) -> list[Path]:
     ours = re.compile(rf"({re.escape(target.stem)}|fitted)\.[0-9a-f]{{{_DIGEST_DIGITS}}}\.npz")
     with suppress(OSError):
         return [
-            each for each in target.parent.glob("*.npz") if ours.fullmatch(each.name) and _names(target, each)
+            each
+            for each in target.parent.glob("*.npz")
+            if ours.fullmatch(each.name) and _loads_arrays(target, each)
         ]
     return []
 
 
-def _names(program: Path, array_file: Path) -> bool:
+def _loads_arrays(program: Path, array_file: Path) -> bool:
     """Whether `program` is a circuit's text, under whatever name, that loads `array_file`."""
     if not program.is_file() or program.stat().st_size > limits.FILE_SIZE:
         return False
@@ -113,5 +115,5 @@ def _names(program: Path, array_file: Path) -> bool:
 def _remove_if_unused(array_file: Path, target: Path) -> None:
     """A copy of the old `.pc` file, such as `model.bak`, keeps its arrays."""
     with suppress(OSError):
-        if not any(_names(program, array_file) for program in [target, *target.parent.iterdir()]):
+        if not any(_loads_arrays(program, array_file) for program in [target, *target.parent.iterdir()]):
             array_file.unlink()

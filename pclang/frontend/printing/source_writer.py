@@ -9,7 +9,9 @@ from pclang.frontend.printing.spelling import spell
 from pclang.syntax.formatter import wrap
 
 
-class Page:
+class SourceWriter:
+    """Collects the lines of a `.pc` file, and hands out names that are not among the `taken` ones."""
+
     def __init__(self, taken: Iterable[str]) -> None:
         self.lines: list[str] = []
         self._taken = set(taken)

@@ -103,10 +103,10 @@ class Queries:
             "assertion-failed", f"{values} is false", source.path, source.span(part), notes=notes
         )
 
-    def _false_part(self, condition: tree.Expression, answer: Answer) -> tuple[tree.Syntax, str]:
+    def _false_part(self, condition: tree.Expr, answer: Answer) -> tuple[tree.Syntax, str]:
         """The part of a false condition that makes it so, and that part with each side's value."""
 
-        def with_values(node: tree.Expression) -> str:
+        def with_values(node: tree.Expr) -> str:
             match node:
                 case tree.Group(items=[item]):
                     return f"({with_values(item)})"
@@ -131,7 +131,7 @@ class Queries:
                 case _:
                     return condition, with_values(condition)
 
-    def _evaluate(self, expression: tree.Expression) -> object:
+    def _evaluate(self, expression: tree.Expr) -> object:
         return self._evaluator.evaluate(expression, self._answer)
 
     # Queries.
@@ -155,9 +155,7 @@ class Queries:
             measure = "density" if lowering.points else "probability"
             raise DataError(f"in {_label(call, context)}, the condition has {measure} zero") from None
 
-    def _given(
-        self, items: Sequence[tree.Expression], context: QueryContext
-    ) -> tuple[FactorLowering, list[Any]]:
+    def _given(self, items: Sequence[tree.Expr], context: QueryContext) -> tuple[FactorLowering, list[Any]]:
         """A lowering that holds these conditions and the root's, and their events."""
         story, conditions = self._story, [self._story.conditions]
         events = [_event(item, context) for item in items]
@@ -175,7 +173,7 @@ class Queries:
         return lowering, conditions
 
     def _events(
-        self, items: Sequence[tree.Expression], context: QueryContext, lowering: FactorLowering
+        self, items: Sequence[tree.Expr], context: QueryContext, lowering: FactorLowering
     ) -> list[Any]:
         events = [_event(item, context) for item in items]
         for item, event in zip(items, events, strict=True):
@@ -226,7 +224,7 @@ class Queries:
         return answer
 
 
-def _event(item: tree.Expression, context: QueryContext) -> Any:
+def _event(item: tree.Expr, context: QueryContext) -> Any:
     """`P(Die = 7)` would be 0, but is taken for a typing mistake."""
     event = context.evaluate(item, logic.as_event)
     if event is False and isinstance(item, tree.Equation) and isinstance(item.right, tree.Constant):
@@ -247,7 +245,7 @@ def _as_quantity(work: Workspace, place: tree.Syntax, operands: list[Any]) -> An
     return value
 
 
-def _refuse_massless_point(item: tree.Expression, event: Any, lowering: FactorLowering) -> None:
+def _refuse_massless_point(item: tree.Expr, event: Any, lowering: FactorLowering) -> None:
     """`P(Temp = 15)` would be 0, but whoever asks that wants a density or an interval."""
     signs = item.operators if isinstance(item, tree.Comparison) else ["=="] * isinstance(item, tree.Equation)
     if (

@@ -34,7 +34,7 @@ FAMILIES = {name: family for name, family in BY_NAME.items() if name != "Indicat
 """The families that a file can call by name."""
 
 
-def indicator(work: Workspace, place: tree.Indicator, operands: list[Any]) -> Node:
+def indicator(work: Workspace, place: tree.IndicatorDisplay, operands: list[Any]) -> Node:
     var, value = operands
     if not _is_variable(work, var, place.variable) or value is FAULT:
         return stand_in(work, place, var)

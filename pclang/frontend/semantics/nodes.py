@@ -21,8 +21,8 @@ from pclang.frontend.semantics.values import (
     Terms,
     Var,
     describe,
+    leaf_advice,
     show,
-    through_a_leaf,
 )
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.syntax.tree import Syntax
@@ -41,7 +41,7 @@ def stand_in(work: Workspace, place: Syntax, variable: Any = None) -> Node:
 
 
 def not_a_node(value: Any, demand: str, place: Syntax | None) -> Mistake:
-    help = through_a_leaf(value)
+    help = leaf_advice(value)
     if help is None and isinstance(value, tuple):
         help = "`prod(…)` and `sum(…)` combine the items of a list"
     return Mistake("type-error", f"{demand}, but this is {describe(value)}", place, help=help)
@@ -133,6 +133,7 @@ def _with_tiny_weights(work: Workspace, terms: Terms, largest: Any) -> Node:
 
 
 def weights_mistake(terms: Terms, weights: Sequence[float], any_total: bool = False) -> Mistake | None:
+    """Why these are not the weights of a mixture, if they are not."""
     if min(weights) < 0:
         position = next(position for position, weight in enumerate(weights) if weight < 0)
         return Mistake(

@@ -9,7 +9,7 @@ from pclang.circuit import Expression, Number
 from pclang.circuit.operations import ARITHMETIC
 from pclang.diagnostics import Mistake
 from pclang.frontend.semantics.underflow import SMALLEST, in_logs
-from pclang.frontend.semantics.values import NUMBER, describe, show, through_a_leaf
+from pclang.frontend.semantics.values import NUMBER, describe, leaf_advice, show
 from pclang.syntax.tree import Syntax
 
 _TOO_LARGE = 10**limits.DIGITS
@@ -52,7 +52,7 @@ def calculate(sign: str, left: Any, right: Any) -> Number:
             )
             return tables[0].apply(ARITHMETIC[sign], left, right, value=value)  # type: ignore[arg-type]
         message = f"`{sign}` cannot combine {describe(left)} with {describe(right)}"
-        raise Mistake("type-error", message, help=through_a_leaf(left, right))
+        raise Mistake("type-error", message, help=leaf_advice(left, right))
     try:
         result = OPERATORS[sign](left, right)
     except ZeroDivisionError:

@@ -17,7 +17,7 @@ from pclang.syntax.tree import Syntax
 _SLOWDOWN = 8  # Expressions take none of the evaluator's shortcuts for plain numbers.
 
 
-def declare_param(work: Workspace, statement: tree.Param, operands: list[Any]) -> Any:
+def declare_param(work: Workspace, statement: tree.ParamStatement, operands: list[Any]) -> Any:
     """The same lists and maps, with an expression in the place of each number."""
     if operands[0] is FAULT:
         return FAULT

@@ -112,7 +112,7 @@ def describe(value: Any) -> str:
     return "a map" if isinstance(value, dict) else "a set" if isinstance(value, LooseSet) else "a node"
 
 
-def through_a_leaf(*values: Any) -> str | None:
+def leaf_advice(*values: Any) -> str | None:
     """Advice for a variable, a random value or a draw that stands where a node should."""
     for value in values:
         item = value[0] if isinstance(value, tuple) and value else value

@@ -302,7 +302,7 @@ class _Drawing:
         value = self._in_domain(var.variable, value)
         self._leaves.append((BY_NAME["Indicator"], [var.variable.domain.cell(value) or 0.0]))
         node = leaves.indicator(
-            self._work, tree.Indicator(place.start, place.end, place, place), [var, value]
+            self._work, tree.IndicatorDisplay(place.start, place.end, place, place), [var, value]
         )
         if var.draw is None and var.variable.domain == REAL:  # A hidden draw may start from a known value.
             self._normals[node.number] = LinearNormal(float(value), {}, 0.0)

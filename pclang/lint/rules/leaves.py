@@ -66,7 +66,7 @@ def impossible_state(program: Program) -> Iterator[Diagnostic]:
     declared = {
         var.variable.name: name
         for name, definition in program.definitions.items()
-        if isinstance(definition.statement, tree.Var)
+        if isinstance(definition.statement, tree.VarStatement)
         for var in flattened(definition.results[()])
     }
     for name, states in _never_allowed(circuit, [declared.get(each.name, "") for each in circuit.variables]):

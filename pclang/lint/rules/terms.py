@@ -36,7 +36,7 @@ def _written_sums(
     return list(found.values())
 
 
-def _factors(term: tree.Expression) -> list[tree.Expression]:
+def _factors(term: tree.Expr) -> list[tree.Expr]:
     """Without divisors, which can only be numbers."""
     if not isinstance(term, tree.Multiplication):
         return [term]
@@ -140,7 +140,7 @@ def repeated_term(program: Program) -> Iterator[Diagnostic]:
         for use in definition.uses
     }
     for written, _ in sums:
-        first: dict[tuple[str, ...], tree.Expression] = {}
+        first: dict[tuple[str, ...], tree.Expr] = {}
         for term in written.operands:
             nodes = [factor for factor in _factors(term) if not _is_number(factor, number_uses)]
             key = tuple(sorted([_unspaced(source.spelling(node)) for node in nodes]))
@@ -175,7 +175,7 @@ def _unspaced(text: str) -> str:
     return "".join(text.split())
 
 
-def _is_number(factor: tree.Expression, number_uses: set[int]) -> bool:
+def _is_number(factor: tree.Expr, number_uses: set[int]) -> bool:
     """Whether a factor is plainly a weight. Taking one for a node only makes two terms look different."""
     if type(factor) is tree.Name:
         return id(factor) in number_uses
