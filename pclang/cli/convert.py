@@ -27,11 +27,6 @@ from pclang.formats.source import TABLE_ORDERS, unpacked_name
     help="Whose order a UAI or XDSL file lists its tables in.",
 )
 @click.option("--compiled", is_flag=True, help="Write a network, formula or story node by node.")
-@click.option(
-    "--max-edges",
-    type=click.IntRange(min=1),
-    help="The size at which compiling a network or formula gives up.",
-)
 @click.option("--name", help="The circuit's name.  [default: that of OUT]")
 def command(
     source: Path, output: Path, to: str | None, compiled: bool, name: str | None, **options: Any

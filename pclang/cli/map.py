@@ -67,12 +67,11 @@ def _best_completions(
     import polars as pl
 
     from pclang.tables import Table
-    from pclang.tables.values import values_of
+    from pclang.tables.values import table_of
 
     owners, cells, logs = model._top_cells(rows, k, over, unknown)
     ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    names = [variable.name for variable in model.circuit.variables]
-    added = [name + "_" * (name in names) for name in ("row", "rank", "log_prob")]
+    best = table_of(cells, model.circuit.variables)
+    added = [name + "_" * (name in best.header) for name in ("row", "rank", "log_prob")]
     columns = [pl.Series(numbers) for numbers in (first_row + owners + 1, ranks + 1, logs)]
-    columns += [values_of(cells[:, at], v.domain) for at, v in enumerate(model.circuit.variables)]
-    return Table([*added, *names], columns, len(cells))
+    return Table([*added, *best.header], [*columns, *best.columns], len(cells))

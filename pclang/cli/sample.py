@@ -55,10 +55,6 @@ def _jobs(count: int, width: int, seed: int, where: str | None) -> Iterator[Job]
 
 
 def _draws(count: int, seed: int, where: str | None, first_row: int, model: "Model") -> Iterator["Table"]:
-    from pclang.tables import Table
-    from pclang.tables.values import values_of
+    from pclang.tables.values import table_of
 
-    variables = model.circuit.variables
-    cells = model.sample(count, where=where, seed=seed, first_row=first_row)
-    columns = [values_of(cells[:, column], variable.domain) for column, variable in enumerate(variables)]
-    yield Table([variable.name for variable in variables], columns, len(cells))
+    yield table_of(model.sample(count, where=where, seed=seed, first_row=first_row), model.circuit.variables)

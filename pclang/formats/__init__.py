@@ -52,18 +52,18 @@ def read(
     if table_order not in (None, *TABLE_ORDERS):
         raise PclangError(f"`table_order` must be one of {', '.join(TABLE_ORDERS)}, not {table_order!r}")
     source = ModelSource.read(path)
-    if (reader := _reader_for(source, path)) is None:
+    if (reader := _reader_for(source)) is None:
         return Imported(loads(source.text, path, constants=constants, max_edges=max_edges), 0.0, False)
-    if constants := constants or _COMMAND_LINE.get().constants:
+    command = _COMMAND.get()
+    if constants := constants or command.constants:
         raise PclangError(f"{path} is not a .pc file, so it has no constant `{next(iter(constants))}`")
-    reading = _COMMAND_LINE.get()
-    with reading.progress() as progress, knowledge.limited_to(max_edges):
+    with command.progress() as progress, knowledge.limited_to(max_edges):
         return reader(source, ModelOptions(normalize, table_order, progress))
 
 
-def _reader_for(source: ModelSource, path: StrPath) -> Callable[[ModelSource, ModelOptions], Imported] | None:
+def _reader_for(source: ModelSource) -> Callable[[ModelSource, ModelOptions], Imported] | None:
     """None for `.pc` text."""
-    if is_pc_name(path):
+    if is_pc_name(source.path):
         return None
     from pclang.formats.detection import reader_for
 
@@ -71,45 +71,45 @@ def _reader_for(source: ModelSource, path: StrPath) -> Callable[[ModelSource, Mo
 
 
 def _read_import(path: Path) -> Graph | str:
-    reader = _reader_for(source := ModelSource.read(path), path)
+    reader = _reader_for(source := ModelSource.read(path))
     return source.text if reader is None else reader(source, ModelOptions()).circuit
 
 
 def analyze(text: str, path: StrPath | None = None, **options: Any) -> frontend.Program:
     """As `frontend.analyze`, for text that may import a model in any format."""
-    with _completed(options) as completed:
+    with _frontend_options(options) as completed:
         return frontend.analyze(text, path, **completed)
 
 
 def loads(text: str, path: StrPath | None = None, **options: Any) -> Graph:
     """As `frontend.loads`, for text that may import a model in any format."""
-    with _completed(options) as completed:
+    with _frontend_options(options) as completed:
         return frontend.loads(text, path, **completed)
 
 
-class _Reading(NamedTuple):
+class _CommandSettings(NamedTuple):
     constants: Mapping[str, Any] | None = None
     progress: Callable[[], AbstractContextManager[Progress | None]] = nullcontext
 
 
-_COMMAND_LINE = ContextVar("reading", default=_Reading())  # noqa: B039  # It cannot be changed.
+_COMMAND = ContextVar("command", default=_CommandSettings())  # noqa: B039  # It cannot be changed.
 
 
 @contextmanager
 def reading_with(**options: Any) -> Iterator[None]:
     """For a command: whatever reads a model meanwhile has these `constants` and `progress`."""
-    token = _COMMAND_LINE.set(_COMMAND_LINE.get()._replace(**options))
+    token = _COMMAND.set(_CommandSettings(**options))
     try:
         yield
     finally:
-        _COMMAND_LINE.reset(token)
+        _COMMAND.reset(token)
 
 
 @contextmanager
-def _completed(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    reading = _COMMAND_LINE.get()
-    with reading.progress() as progress:
-        constants = options.get("constants") or reading.constants
+def _frontend_options(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    command = _COMMAND.get()
+    with command.progress() as progress:
+        constants = options.get("constants") or command.constants
         yield options | {"constants": constants, "read_model": _read_import, "progress": progress}
 
 

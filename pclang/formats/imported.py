@@ -1,12 +1,10 @@
 """What reading a model's file gives, and the last step for the models that need the knowledge compiler."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from pclang import knowledge
 from pclang.circuit import Graph
 from pclang.formats.source import ModelOptions, ModelSource
-
-if TYPE_CHECKING:
-    from pclang.knowledge import FactorGraph
 
 
 class Imported(NamedTuple):
@@ -18,11 +16,13 @@ class Imported(NamedTuple):
 
 
 def compile_factors(
-    factors: "FactorGraph", source: ModelSource, name: str, options: ModelOptions, if_impossible: Exception
+    factors: "knowledge.FactorGraph",
+    source: ModelSource,
+    name: str,
+    options: ModelOptions,
+    if_impossible: Exception,
 ) -> Graph:
     """The checked circuit of the product of the factors. It is deterministic unless a choice is hidden."""
-    from pclang import knowledge  # Loading a `.pc` file does not wait for it.
-
     try:
         compiled = knowledge.compile_circuit(factors, progress=options.progress)
     except knowledge.Impossible:

@@ -5,7 +5,7 @@ import lzma
 import math
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -142,6 +142,16 @@ class ModelSource(syntax.Source):
         if has_unused and not self.text[-1].isspace():
             raise self.cut_short("the end of its last line")
 
+    def children_first(self, children: Mapping[int, Sequence[int]], places: Mapping[int, int]) -> list[int]:
+        """An order for nodes that a file may list in any order."""
+        from graphlib import CycleError, TopologicalSorter
+
+        try:
+            return list(TopologicalSorter(children).static_order())
+        except CycleError as error:
+            self.place = places[error.args[1][0]]
+            raise self.error("this node is its own descendant", "cyclic-definition") from None
+
     def expect_length(self, words: Sequence[str], length: int, layout: str) -> None:
         if len(words) != length:
             raise self.error(
@@ -158,6 +168,12 @@ class ModelSource(syntax.Source):
             bound = f"at least {low:,}" if number < low else f"at most {high:,}"
             raise self.error(f"expected {what} ({bound}), found {quoted(word)}")
         return number
+
+    def literal(self, word: str, variable_count: int) -> int:
+        """`word` as the number of a variable, from 1, which is negative for "false"."""
+        if not (literal := self.integer(word, "a literal", -variable_count, variable_count)):
+            raise self.error("expected a literal, found `0`: variables count from 1")
+        return literal
 
     def number(self, word: str) -> float:
         """`word` as a number. `-inf` counts, since it is the logarithm of 0."""

@@ -2,7 +2,7 @@
 
 | step | modules |
 |---|---|
-| A file to columns | `opening`, then `text_files` (with `layout`, `row_rules`, `totals`) or `parquet` |
+| A file to columns | `opening`, `text_files` (`layout`, `row_rules`, `totals`), `workbooks` or `parquet` |
 | A table in memory to columns | `frames` |
 | Columns to cells | `encoding`, with `parsers`, `spellings` and `times`; `typed` where no variable is known |
 | Arrays, dicts and one-row tables to cells | `arrays`, `records`, `one_row` |
@@ -29,20 +29,14 @@ from pclang.tables.rows import Rows as Rows
 from pclang.tables.rows import outside as outside
 
 if TYPE_CHECKING:
-    from pclang.tables.parsers import is_missing as is_missing
-    from pclang.tables.parsers import parse_booleans as parse_booleans
-    from pclang.tables.parsers import parse_numbers as parse_numbers
     from pclang.tables.sources import read_frame as read_frame
     from pclang.tables.sources import read_table as read_table
     from pclang.tables.table import Table as Table
     from pclang.tables.typed import typed_column as typed_column
     from pclang.tables.values import to_table as to_table
 
-_HOMES = {
+_LAZY_NAMES = {
     "Table": "table",
-    "is_missing": "parsers",
-    "parse_booleans": "parsers",
-    "parse_numbers": "parsers",
     "read_frame": "sources",
     "read_table": "sources",
     "to_table": "values",
@@ -85,7 +79,7 @@ def has_names(data: Any) -> bool:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name not in _LAZY_NAMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
         return value

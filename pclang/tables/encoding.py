@@ -21,7 +21,7 @@ _WHOLE = {pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16
 _MANY_ROWS = 10_000  # From here on, a Polars query is worth the time that it takes to start.
 
 
-class Block(NamedTuple):
+class NumberBlock(NamedTuple):
     """The cells of the variables at `positions`, where a table library gave them all in one call."""
 
     positions: list[int]
@@ -29,7 +29,10 @@ class Block(NamedTuple):
 
 
 def encode(
-    table: Table, variables: Sequence[Variable], columns: Sequence[int | None], block: Block | None = None
+    table: Table,
+    variables: Sequence[Variable],
+    columns: Sequence[int | None],
+    block: NumberBlock | None = None,
 ) -> NDArray[Any]:
     """The cells of `variables`, each taken from `block` or else from its entry of `columns`."""
     ready = frozenset(block.positions if block else ())

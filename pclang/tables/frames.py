@@ -30,7 +30,7 @@ _POLARS_NUMBERS = {
 }
 
 
-class Columns(Sequence[pl.Series]):
+class LazyColumns(Sequence[pl.Series]):
     """A frame's columns, each converted when it is first needed."""
 
     def __init__(self, frame: "Frame") -> None:

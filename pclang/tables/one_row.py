@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from datetime import MAXYEAR, MINYEAR
 from functools import cached_property, lru_cache
 from typing import Any
@@ -65,10 +65,7 @@ _plans: dict[tuple[int, ...], _RowPlan] = {}
 
 
 class OneRow(Rows):
-    """Anything but its cells is asked of the full reading, which is made only then."""
-
-    def __init__(self, cells: NDArray[Any], variables: Sequence[Variable], read: Callable[[], Rows]) -> None:
-        super().__init__(cells, variables, read)
+    """Has only its cells. For all else, `original` is a function that reads the table in the usual way."""
 
     @cached_property
     def _full(self) -> Rows:

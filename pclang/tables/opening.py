@@ -1,7 +1,6 @@
 """Opening a table's file, whose first bytes say what it is: text, Parquet, Arrow, JSON or a workbook."""
 
 import codecs
-import csv
 import io
 import os
 import re
@@ -45,7 +44,7 @@ class WholeFile:
 
 
 class _Sheet(TextFile):
-    """A sheet is read as the CSV that it would be saved as, so titles and totals follow the same rules."""
+    """A sheet follows the rules of CSV for titles and totals, but has no text of its own to write back."""
 
     def batches(self) -> Iterator[Table]:
         return (replace(table, origin=None) for table in super().batches())
@@ -100,7 +99,9 @@ def open_table(path: StrPath, variables: Sequence[Variable], options: ReadOption
         elif start.startswith(b"ARROW1"):
             yield _whole(lambda: pl.read_ipc(raw.read()), "Arrow", source, options)
         elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            text = _sheet_as_csv(raw.read(), source, options.sheet)
+            from pclang.tables.workbooks import sheet_as_csv
+
+            text = sheet_as_csv(raw.read(), source, options.sheet)
             yield _Sheet(text, source, names, replace(options, separator=",", quotes=True))
         else:
             compression = next((name for key, name in _COMPRESSIONS.items() if start.startswith(key)), None)
@@ -166,56 +167,3 @@ def _whole(read: Callable[[], pl.DataFrame], form: str, source: str, options: Re
     place = lambda row: f"{source}, row {row + 1}"  # noqa: E731
     table = Table(frame.columns, columns_of(frame), frame.height, place, source, na=options.na)
     return WholeFile(replace(table, is_json=form == "JSON"), source)
-
-
-def _sheet_as_csv(content: bytes, source: str, sheet: str | None) -> io.StringIO:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        shown = [
-            each.name
-            for each in book.sheets_metadata
-            if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
-        ]
-        if sheet is not None and sheet not in book.sheet_names:
-            raise DataError(f"{source} has no sheet {sheet!r}. It has {listing(book.sheet_names)}.")
-        sheets = {name: _open_sheet(book, name) for name in (shown if sheet is None else [sheet])}
-        filled = [name for name, (cells, _) in sheets.items() if cells.height]
-        filled = [name for name in filled if sheets[name][0].width > 1] or filled  # Notes are one column.
-        if len(filled) > 1:
-            raise DataError(f"{source} has the sheets {listing(filled)}. Choose one with --sheet.")
-        rows = _sheet_rows(*sheets[filled[0]]) if filled else []
-    except CalamineError as error:
-        raise DataError(
-            f"{source} cannot be read as a workbook ({error}). If it is a ZIP archive, unpack it first."
-        ) from None
-    text = io.StringIO(newline="")
-    csv.writer(text).writerows(map(_sheet_cell, row) for row in rows)
-    text.seek(0)
-    return text
-
-
-def _open_sheet(book: Any, name: str) -> tuple[Any, list[Any]]:
-    """The sheet, and the corners of its merged cells, which calamine cannot tell in `.ods`."""
-    from python_calamine import MergedCellsNotSupported
-
-    try:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:
-        return book.get_sheet_by_name(name, load_merged_cells=False), []
-    return sheet, sheet.merged_cell_ranges
-
-
-def _sheet_rows(sheet: Any, merged: list[Any]) -> list[list[Any]]:
-    """A merged cell belongs to each row that it spans. Across columns it is a title, and stays one cell."""
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in merged:
-        for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
-            row[left] = rows[top][left]
-    return rows
-
-
-def _sheet_cell(value: object) -> object:
-    """A sheet holds each number as a float, and shows 15 digits of it."""
-    return f"{value:.15g}" if isinstance(value, float) else value

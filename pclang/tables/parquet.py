@@ -23,7 +23,7 @@ import polars as pl
 from pclang.errors import DataError
 from pclang.files import StrPath
 from pclang.forks import require_polars
-from pclang.tables.frames import ArrowFrame, Columns, schema_of
+from pclang.tables.frames import ArrowFrame, LazyColumns, schema_of
 from pclang.tables.names import listing
 from pclang.tables.read_ahead import one_ahead
 from pclang.tables.table import Table, columns_of
@@ -122,7 +122,7 @@ class ParquetFiles:
                     rows, "NONE" if codec == "UNCOMPRESSED" else codec, bool(_int96_columns(file))
                 )
                 frame = ArrowFrame(rows)
-                yield Table(self.header, Columns(frame), len(rows), coded=frame.coded, origin=origin)
+                yield Table(self.header, LazyColumns(frame), len(rows), coded=frame.coded, origin=origin)
 
 
 def _int96_columns(file: Any) -> list[str]:

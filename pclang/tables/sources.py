@@ -10,8 +10,8 @@ import polars as pl
 from pclang.circuit import Domain, Variable
 from pclang.errors import DataError
 from pclang.tables.arrays import small_where_it_matters
-from pclang.tables.encoding import Block
-from pclang.tables.frames import Columns, Frame, PandasFrame, frame_of
+from pclang.tables.encoding import NumberBlock
+from pclang.tables.frames import Frame, LazyColumns, PandasFrame, frame_of
 from pclang.tables.names import match_columns
 from pclang.tables.opening import open_table
 from pclang.tables.options import ReadOptions
@@ -30,9 +30,8 @@ def read_table(data: Any, options: ReadOptions | None = None) -> Table:
             table = _joined(list(file.batches()))
     else:
         frame = frame_of(data)
-        table = Table(frame.header, list(Columns(frame)), len(frame.data), frame.place, na=options.na)
-    table.day_first = options.day_first
-    table.decimal = options.decimal or table.shown_decimal(range(len(table.columns)))
+        table = Table(frame.header, list(LazyColumns(frame)), len(frame.data), frame.place, na=options.na)
+    table.settle_spellings(options, range(len(table.columns)))
     return table
 
 
@@ -56,8 +55,7 @@ def table_rows(
     with open_table(data, variables, options) as file:
         columns = match_columns(file.header, variables, absent, file.source)
         table = _joined(list(file.batches()))
-    table.day_first = options.day_first
-    table.decimal = options.decimal or table.shown_decimal(numeric_columns(variables, columns))
+    table.settle_spellings(options, numeric_columns(variables, columns))
     return TableRows(table, variables, columns)
 
 
@@ -69,17 +67,16 @@ def _frame_rows(
         pairs = zip(columns, variables, strict=True)
         frame.keep_own_days(at for at, v in pairs if at is not None and v.domain.clock == "date")
     table = Table(
-        frame.header, Columns(frame), len(frame.data), frame.place, na=options.na, coded=frame.coded
+        frame.header, LazyColumns(frame), len(frame.data), frame.place, na=options.na, coded=frame.coded
     )
     numeric, is_number = numeric_columns(variables, columns), frame.are_numbers()
-    table.day_first = options.day_first
-    table.decimal = options.decimal or table.shown_decimal(at for at in numeric if not is_number[at])
+    table.settle_spellings(options, (at for at in numeric if not is_number[at]))
     plain = {at: column for at, column in enumerate(columns) if column in numeric and is_number[column]}
     block = None
     if plain and table.height and not options.na:
         cells = frame.numbers(list(plain.values()))
         if cells.itemsize < 8 or small_where_it_matters(cells, variables):
-            block = Block(list(plain), cells)
+            block = NumberBlock(list(plain), cells)
     return TableRows(table, variables, columns, frame, block)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pclang.circuit.arrays import Ints
 from pclang.errors import DataError
 from pclang.tables.names import tidy, unnamed
+from pclang.tables.options import ReadOptions
 from pclang.tables.parsers import UNIT, decimal_mark, is_missing, parse_numbers, reads_either_way
 from pclang.tables.spellings import missing_codes
 
@@ -152,6 +153,10 @@ class Table:
             else:
                 columns[patch.column] = patch.apply()
         return replace(self, header=header, columns=columns, patches=(), origin=None)
+
+    def settle_spellings(self, options: ReadOptions, numeric: Iterable[int]) -> None:
+        """Take the order of dates and the decimal mark from `options`, or the mark from these columns."""
+        self.day_first, self.decimal = options.day_first, options.decimal or self.shown_decimal(numeric)
 
     def shown_decimal(self, among: Iterable[int]) -> str | None:
         """The decimal mark that the text in these columns shows, if it shows one."""

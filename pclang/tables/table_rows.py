@@ -9,7 +9,7 @@ import numpy as np
 
 from pclang.circuit import Domain, Variable
 from pclang.circuit.arrays import Floats
-from pclang.tables.encoding import Block, encode
+from pclang.tables.encoding import NumberBlock, encode
 from pclang.tables.frames import Frame
 from pclang.tables.rows import Rows, expectation
 from pclang.tables.table import Patch, Table
@@ -26,7 +26,7 @@ class TableRows(Rows):
         variables: Sequence[Variable],
         columns: Sequence[int | None],
         frame: Frame | None = None,
-        block: Block | None = None,
+        block: NumberBlock | None = None,
     ) -> None:
         """`columns` has the column of each variable, and `frame` is None for a file."""
         super().__init__(encode(table, variables, columns, block), variables, frame)

@@ -84,7 +84,7 @@ class _Spelling:
 
 
 @dataclass
-class _Style:
+class _ColumnStyle:
     """What a column's cells have shown so far."""
 
     day_first: bool | None = None
@@ -160,7 +160,7 @@ def typed_like(column: pl.Series, values: pl.Series) -> pl.Series:
     return values.cast(dtype) if dtype == pl.Duration and values.dtype == pl.Duration else values
 
 
-def with_zone(values: pl.Series, style: _Style | None) -> pl.Series:
+def with_zone(values: pl.Series, style: _ColumnStyle | None) -> pl.Series:
     """Datetimes marked as UTC, if the text that they were read from has a zone or an offset."""
     example = (style.example if style else None) or ""
     has_zone = values.dtype == pl.Datetime and re.search(r"(Z|UTC|GMT|:\d\d(\.\d+)? ?[+-][\d:]+)$", example)
@@ -194,7 +194,7 @@ def text_cells(text: pl.Series, clock: Clock, name: str, table: Table) -> Floats
     """NaN for a missing cell, and infinity for one that is in no known spelling."""
     text = text.set(table.is_missing(text), None).str.strip_chars()
     cells = np.where(text.is_null().to_numpy(), np.nan, np.inf)
-    style = table.styles.setdefault(name, _Style(table.day_first))
+    style = table.styles.setdefault(name, _ColumnStyle(table.day_first))
     if clock == "duration":
         _read_durations(text, cells)
     else:
@@ -218,7 +218,7 @@ def _read_durations(text: pl.Series, cells: Floats) -> None:
 
 
 def _read_moments(
-    text: pl.Series, cells: Floats, clock: Clock, name: str, table: Table, style: _Style
+    text: pl.Series, cells: Floats, clock: Clock, name: str, table: Table, style: _ColumnStyle
 ) -> None:
     """The first unread cell shows a spelling, and all the cells that share it are read in one call."""
     rows = np.flatnonzero(np.isinf(cells))
@@ -260,7 +260,7 @@ def _parsed(text: pl.Series, spelling: _Spelling, clock: Clock, day_first: bool)
     return np.where(np.isnan(cells), np.inf, cells)
 
 
-def spelled(values: pl.Series, style: _Style | None = None, step: float | None = None) -> pl.Series:
+def spelled(values: pl.Series, style: _ColumnStyle | None = None, step: float | None = None) -> pl.Series:
     """Typed values as text: in the way that a column's own cells are written, or else in ISO 8601."""
     example = style.example if style else None
     if values.dtype == pl.Duration:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from pclang import limits
 from pclang.circuit import Variable
 from pclang.errors import DataError
 from pclang.tables.table import Table
-from pclang.tables.values import values_of
+from pclang.tables.values import table_of
 
 EVIDENCE_NAME = re.compile(r"\.evid(ence)?(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
@@ -42,11 +43,9 @@ def read_evidence(text: str, source: str, variables: Sequence[Variable]) -> Tabl
             if not np.isnan(cells[row, column]) and cells[row, column] != domain.cells[state]:
                 raise DataError(f"{place}: variable {column}, {name!r}, is given two different states")
             cells[row, column] = domain.cells[state]
-    columns = [
-        values_of(cells[:, at], variable.domain).alias("cells") for at, variable in enumerate(variables)
-    ]
-    names = [variable.name for variable in variables]
-    return Table(names, columns, len(samples), lambda row: f"{source}, line {samples[row][0]}", source)
+    return replace(
+        table_of(cells, variables), place=lambda row: f"{source}, line {samples[row][0]}", source=source
+    )
 
 
 def _lines(text: str, source: str) -> list[_Line]:

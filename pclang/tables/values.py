@@ -24,7 +24,8 @@ def to_table(cells: NDArray[Any], variables: Sequence[Variable], output: str | N
         return cells
     if output not in ("pandas", "polars", "arrow"):
         raise DataError(f'output must be "pandas", "polars" or "arrow", not {output!r}')
-    columns = {v.name: values_of(cells[:, column], v.domain) for column, v in enumerate(variables)}
+    table = table_of(cells, variables)
+    columns = dict(zip(table.header, table.columns, strict=True))
     if output == "polars":
         return pl.DataFrame(columns)
     package = "pyarrow" if output == "arrow" else output
@@ -35,6 +36,11 @@ def to_table(cells: NDArray[Any], variables: Sequence[Variable], output: str | N
     if output == "arrow":
         return library.table({name: to_arrow(column) for name, column in columns.items()})
     return library.DataFrame({name: to_pandas(column) for name, column in columns.items()})
+
+
+def table_of(cells: NDArray[Any], variables: Sequence[Variable]) -> Table:
+    columns = [values_of(cells[:, column], variable.domain) for column, variable in enumerate(variables)]
+    return Table([variable.name for variable in variables], columns, len(cells))
 
 
 def values_of(cells: NDArray[Any], domain: Domain) -> pl.Series:

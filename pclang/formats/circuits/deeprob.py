@@ -1,7 +1,5 @@
 """deeprob-kit's `save_spn_json`: NetworkX's node-link JSON, with links from child to parent."""
 
-from graphlib import CycleError, TopologicalSorter
-
 from pclang import limits
 from pclang.formats.circuits.json_objects import JsonObject
 from pclang.formats.raw_graph import RawGraph
@@ -17,14 +15,8 @@ def read(graph: RawGraph, document: JsonObject) -> None:
         if nodes.setdefault(node.get("id", int), node) is not node:
             raise source.error(f"node {node.get('id', int)} is defined twice", "duplicate-name")
     children = _children(document, nodes)
-    try:
-        order = list(TopologicalSorter(children).static_order())
-    except CycleError as error:
-        source.place = nodes[error.args[1][0]].place
-        raise source.error("this node is its own descendant", "cyclic-definition") from None
-
     numbers: dict[int, int] = {}
-    for name in order:
+    for name in source.children_first(children, {name: node.place for name, node in nodes.items()}):
         node, below = nodes[name], [numbers[child] for child in children[name]]
         kind = node.get("class", str)
         if kind == "Sum":

@@ -92,7 +92,7 @@ def _column_order(variables: dict[str, int]) -> dict[int, int]:
 
 
 def write(circuit: Graph) -> str:
-    writer = _Writer([variable.name for variable in circuit.variables])
+    writer = _EquationWriter([variable.name for variable in circuit.variables])
     root = translate(circuit, "an SPFlow equation", writer.leaf, writer.product, writer.sum)
     if writer.lengths[root] > limits.FILE_SIZE:
         raise PclangError(
@@ -109,7 +109,7 @@ def write(circuit: Graph) -> str:
     return "".join(text)
 
 
-class _Writer:
+class _EquationWriter:
     """A node is a list of text and earlier nodes, so that its length is known before it is spelled."""
 
     def __init__(self, names: list[str]) -> None:

@@ -50,12 +50,12 @@ def _leaf(graph: RawGraph, nodes: NumberedNodes, words: list[str]) -> int:
 
 
 def write(circuit: Graph) -> str:
-    writer = _Writer()
+    writer = _JpcWriter()
     translate(circuit, "a .jpc file", writer.leaf, writer.product, writer.sum)
     return "\n".join([f"jpc {len(writer.lines)}", *writer.lines, ""])
 
 
-class _Writer:
+class _JpcWriter:
     """Each method adds lines and returns the id of the last. Logs of 0 are outside Juice's grammar."""
 
     def __init__(self) -> None:

@@ -99,9 +99,7 @@ def _weights(source: ModelSource, count: int) -> Floats:
         source.place, words = line.start(), line["items"].split()
         words = words[:2] if words[2:] == ["0"] else words
         source.expect_length(words, 2, f"{line['kind']} literal weight")
-        literal = source.integer(words[0], "a literal", -count, count)
-        if not literal:
-            raise source.error("expected a literal, found `0`: variables count from 1")
+        literal = source.literal(words[0], count)
         above, _, below = words[1].partition("/")
         divisor = source.number(below or "1")
         weight = source.number(above) / divisor if divisor else math.inf

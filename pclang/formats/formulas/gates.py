@@ -39,10 +39,7 @@ class Gates:
         self._literals: dict[int, int] = {}
 
     def literal(self, word: str) -> int:
-        largest = limits.VARIABLES if self._count is None else self._count
-        literal = self.source.integer(word, "a literal", -largest, largest)
-        if not literal:
-            raise self.source.error("expected a literal, found `0`: variables count from 1")
+        literal = self.source.literal(word, limits.VARIABLES if self._count is None else self._count)
         if literal not in self._literals:
             indicator = self.graph.indicator(abs(literal) - 1, int(literal > 0))
             self._literals[literal] = self.graph.sum([indicator], [0.5])
@@ -76,7 +73,7 @@ class Gates:
             raw.as_written(source.name),
             lambda builder, variable: builder.leaf(BY_NAME["Bernoulli"], variable, [0.5]),
         )
-        graph = _bound(smooth)
+        graph = _with_param_p(smooth)
         try:
             source.verify(Normalization(graph).circuit)
         except CircuitError as error:
@@ -91,7 +88,7 @@ def no_models(source: ModelSource) -> CircuitError:
     return source.error("the formula has no models, so it gives no distribution", "impossible-condition")
 
 
-def _bound(graph: Graph) -> Graph:
+def _with_param_p(graph: Graph) -> Graph:
     """The graph with `param p` in the place of each literal's weight, and of each free variable's chance."""
     table = Expressions()
     chances = table.declare("p", np.full(len(graph.variables), 0.5))

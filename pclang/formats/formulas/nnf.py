@@ -1,6 +1,5 @@
 """Formulas in d-DNNF. c2d and Dsharp write one `.nnf` format, and d4 another."""
 
-from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from pclang import limits
@@ -70,14 +69,9 @@ def read_d4(source: ModelSource, options: ModelOptions) -> Imported:
     if 1 not in nodes or (nodes[1].kind in "oa" and not nodes[1].arcs):
         raise source.cut_short("the arcs of its root, node 1")
 
-    try:
-        below = {number: [child for child, _ in node.arcs] for number, node in nodes.items()}
-        order = list(TopologicalSorter(below).static_order())
-    except CycleError as error:
-        source.place = nodes[error.args[1][0]].place
-        raise source.error("this node is its own descendant", "cyclic-definition") from None
+    below = {number: [child for child, _ in node.arcs] for number, node in nodes.items()}
     made: dict[int, int] = {}
-    for number in order:
+    for number in source.children_first(below, {number: node.place for number, node in nodes.items()}):
         kind, source.place, arcs = nodes[number]
         parts = [gates.conjunction([*literals, made[child]]) for child, literals in arcs]
         if kind in "tf":

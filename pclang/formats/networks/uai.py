@@ -24,7 +24,7 @@ _ORDER_AFTER_LENGTH = re.compile(r"\d+[ \t]*# \{(\d{1,9}(?:, \d{1,9})*)\}")
 _PYAGRUM_MARKOV = re.compile(r"# nbr (?:Nodes|Factors)")
 
 
-class _Listed(NamedTuple):
+class _ListedTable(NamedTuple):
     """A table as the file lists it."""
 
     scope: tuple[int, ...]
@@ -54,7 +54,7 @@ def read(source: ModelSource, options: ModelOptions) -> Network:
         length = tokens.integer("the length of a table", math.prod(shape), math.prod(shape))
         place = source.place
         numbers = [source.number(tokens.take("the end of a table")) for _ in range(length)]
-        tables.append(_Listed(scope, shape, np.array(numbers), place))
+        tables.append(_ListedTable(scope, shape, np.array(numbers), place))
     tokens.expect_end()
 
     if options.table_order is None and (has_named_scopes or _PYAGRUM_MARKOV.search(source.text)):
@@ -66,7 +66,7 @@ def read(source: ModelSource, options: ModelOptions) -> Network:
     return network.finish()
 
 
-def _entries(network: Network, table: _Listed, order: str) -> Floats:
+def _entries(network: Network, table: _ListedTable, order: str) -> Floats:
     """The table with an axis for each variable of its scope, if its numbers are listed in this order."""
     source, scope = network.source, table.scope
     source.place = table.place
@@ -88,14 +88,14 @@ def _entries(network: Network, table: _Listed, order: str) -> Floats:
     return listed.transpose(np.argsort(axes).tolist())
 
 
-def _refuse_pyagrum(network: Network, tables: list[_Listed]) -> None:
+def _refuse_pyagrum(network: Network, tables: list[_ListedTable]) -> None:
     for table in tables:
         if not np.array_equal(_entries(network, table, "standard"), _entries(network, table, "pyagrum")):
             raise network.source.unknown_order("pyAgrum", "the file has pyAgrum's comments")
 
 
-def _refuse_pgmpy(network: Network, tables: list[_Listed]) -> None:
-    def first_misfit(order: str) -> _Listed | None:
+def _refuse_pgmpy(network: Network, tables: list[_ListedTable]) -> None:
+    def first_misfit(order: str) -> _ListedTable | None:
         for table in tables:
             with np.errstate(over="ignore", invalid="ignore"):
                 if not (np.abs(_entries(network, table, order).sum(axis=-1) - 1) < COARSEST).all():
