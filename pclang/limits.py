@@ -30,6 +30,7 @@ TABLE_HEADER_LINE = 1_000_000
 
 # Numbers in a table that a query works out ahead, such as every leaf of a variable at every state.
 TABLE_ENTRIES = 100_000_000
+MODE_CANDIDATES = 200_000  # Values that `impute` compares for a `code` whose leaves are wide and overlap.
 SEARCH_EDGES = 2_000_000_000  # Edges × cases that `map` or `top` may try for one row,
 SEARCH_CASES = 4_096  # or this many cases, if that is more.
 SEARCH_CELLS = 2**24  # In the cases that are open at once.

@@ -137,3 +137,43 @@ def test_a_sum_of_many_indicators():
     assert model.impute({}) == model.map({}) == {"K": 777}
     assert model.posterior({}, "K")[[0, 777]] == pytest.approx([1 / 12001, 2 / 12001])
     assert model.entropy() == pytest.approx(math.log(12001) - 2 * math.log(2) / 12001)
+
+
+@pytest.mark.parametrize(
+    ("mixture", "mode"),
+    [
+        ("0.5 * Poisson(N | rate=1e12 - 0.5) + 0.5 * NegativeBinomial(N | n=1e10, p=0.01)", 10**12 - 1),
+        ("0.6 * Uniform(N | low=0, high=10**12) + 0.4 * Uniform(N | low=10**11, high=10**13)", 10**11),
+        ("0.5 * Normal(N | mean=1e9, sd=1e8, high=10**8) + 0.5 * Uniform(N | low=0, high=10**9)", 10**8 - 1),
+    ],
+)
+def test_the_mode_of_a_code_with_wide_leaves(mixture, mode):
+    assert model_of(f"var N: code circuit c = {mixture}").impute({}) == {"N": mode}
+
+
+def test_the_mode_of_a_code_agrees_with_enumeration():
+    random, cells = np.random.default_rng(0), np.arange(-200.0, 400)[:, None]
+    kinds = ["Normal(N | mean={}, sd={})", "Uniform(N | low={0}, high={0} + {1})", "Poisson(N | rate={})"]
+    kinds += ["Laplace(N | loc={0}, scale={1}, low={0} + 3)", "Normal(N | mean={0}, sd={1}, high={0} - 2)"]
+    leaves = [kinds[k].format(*random.integers(5, [60, 20])) for k in random.integers(len(kinds), size=60)]
+    terms = (f"[K = {at // 3}] * {leaf} / 60" for at, leaf in enumerate(leaves))
+    model = model_of(f"var K: range(20) var N: code circuit c = {' + '.join(terms)}")
+    filled = model.impute(np.column_stack([range(20), [NAN] * 20]))
+    best = [model.log_prob(np.insert(cells, 0, k, axis=1)).max() for k in range(20)]
+    assert_allclose(model.log_prob(filled), best, rtol=1e-12)
+
+
+def test_wide_leaves_of_a_code_that_overlap_are_refused_at_once():
+    model = model_of("var N: code circuit c = sum(Normal(N | mean=m, sd=1e9) / 2 for m in [0, 1e9])")
+    with pytest.raises(pclang.NotTractable, match="wide and overlap"):
+        model.impute({})
+
+
+def test_arguments_of_the_wrong_kind_say_what_to_write():
+    model = model_of("var A, B: bool circuit c = Bernoulli(A | p=0.1) * Bernoulli(B | p=0.3)")
+    with pytest.raises(TypeError, match="need an order"):
+        model.posterior({}, {"A", "B"})
+    with pytest.raises(TypeError, match="given="):
+        model.sample({"A": True})
+    with pytest.raises(TypeError, match="takes a dict"):
+        model.circuit.condition(["A"])
