@@ -114,3 +114,10 @@ def test_an_impossible_condition():
     assert model.log_evidence(params=params)[1] == -np.inf
     with pytest.raises(pclang.DataError, match="row 1: the circuit's condition is impossible"):
         model.log_prob(np.full((2, 4), np.nan), params=params)
+
+
+@pytest.mark.parametrize("rows", [1, 500])
+def test_weights_that_have_underflowed_are_refused(rows):
+    text = "var A: bool param w = [0, 0] circuit c = Categorical(A | p=normalize([exp(x) for x in w]))"
+    with pytest.raises(pclang.DataError, match="too small to keep its digits"):
+        pclang.compile(pclang.loads(text)).log_prob(np.zeros((rows, 1)), params={"w": [-744, -745]})

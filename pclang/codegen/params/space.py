@@ -22,6 +22,7 @@ from pclang.diagnostics import nearest
 from pclang.errors import DataError
 
 _LARGEST = np.finfo(np.float64).max
+_SMALLEST = np.finfo(np.float64).smallest_normal  # Below this a float loses digits.
 _REMEMBERED_PROOFS = 256
 
 
@@ -101,7 +102,7 @@ class ParamSpace:
             if operation in (operations.TOTAL, operations.UNIT_TOTAL):
                 self._narrow(operands.ravel(), 0.0, _LARGEST)
                 is_unit = operation is operations.UNIT_TOTAL
-                self._narrow(results, *((1 - tolerance, 1 + tolerance) if is_unit else (5e-324, _LARGEST)))
+                self._narrow(results, *((1 - tolerance, 1 + tolerance) if is_unit else (_SMALLEST, _LARGEST)))
 
     def _bound_leaves(self) -> None:
         graph, bound = self.graph, self._bindings.parameters
@@ -244,7 +245,8 @@ class ParamSpace:
             first = self._name(table.operands_of(number)[0], "a probability")
             return f"{first} and the rest of its list add up to {value:.9g}, not 1"
         if operation is operations.TOTAL:
-            return f"`normalize` would divide by {spell(value)}"
+            cause = ", which is too small to keep its digits" * bool(0 < value < _SMALLEST)
+            return f"`normalize` would divide by {spell(value)}{cause}"
         least, most = self.least[position, 0], self.most[position, 0]
         wanted = "finite and not negative" if least == 0 else "a number"
         if most < _LARGEST:
