@@ -48,13 +48,17 @@ class Circuit(Graph):
             return Circuit.of(given_event(self, evidence))
         from pclang.transforms.condition import given_cells
 
-        rows = tables.read_rows(dict(evidence), self.variables)
+        try:
+            evidence = dict(evidence)
+        except (TypeError, ValueError):
+            raise TypeError('`condition` takes a dict such as {"Rain": True}, or an event as text') from None
+        rows = tables.read_rows(evidence, self.variables)
         if tables.outside(rows.cells, self.variables).any():
             raise rows.outside_domain(0)
         if not np.isnan(cells := rows.cells[0].astype(np.float64)).any():
             raise DataError("the evidence gives every variable a value, which leaves none for a circuit")
         if (conditional := given_cells(self, cells)) is None:
-            raise DataError(f"the evidence {dict(evidence)!r} is impossible under this circuit")
+            raise DataError(f"the evidence {evidence!r} is impossible under this circuit")
         return Circuit.of(conditional)
 
     def marginal(self, names: Iterable[str]) -> "Circuit":

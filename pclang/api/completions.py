@@ -132,6 +132,10 @@ class CompletionQueries(ModelBase):
             )
         if n is None and given is None:
             raise TypeError("sample needs a number of rows, or `given` rows to complete")
+        if n is not None and not hasattr(n, "__index__"):
+            raise TypeError(
+                f"`n` is a whole number of rows, not a {type(n).__name__}; rows to complete go in given="
+            )
         if n is not None and operator.index(n) < 0:
             raise ValueError(f"the number of rows must be at least 0, not {n}")
         if seed is not None and not 0 <= operator.index(seed) < 2**64:

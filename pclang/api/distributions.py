@@ -26,6 +26,8 @@ class DistributionQueries(ModelBase):
         For a list of names it is their joint table, with an axis for the states of each.
         """
         columns = self._finite(name, "the posterior")
+        if isinstance(name, set | frozenset) and len(name) > 1:
+            raise TypeError("the axes of a joint table need an order, so pass the names in a list, not a set")
         if isinstance(name, str) and len(columns) != 1:
             raise DataError(
                 f"{name!r} is an array; name one of its elements, call `posteriors` for each element's, "
