@@ -15,7 +15,7 @@ from pclang.comparison.sampled import Compile, CompiledPair, Estimate, Witness
 from pclang.errors import DataError, NotTractable
 from pclang.frontend.printing.transcripts import transcript
 from pclang.runtime.tractability import determinism_fault
-from pclang.transforms.marginal import restricted
+from pclang.transforms.marginal import summed_out
 from pclang.transforms.pairing import SideBySide, are_comparable
 
 Outcome = Literal["equal", "within threshold", "different", "undecided"]
@@ -144,7 +144,7 @@ def _list_the_same(before: dict[str, Domain], after: dict[str, Domain], name: st
 
 def _marginal(circuit: Graph, names: set[str]) -> Graph:
     kept = np.array([variable.name in names for variable in circuit.variables])
-    return circuit if kept.all() else restricted(circuit, kept, circuit.weights)
+    return circuit if kept.all() else summed_out(circuit, ~kept)
 
 
 def _are_equal(old: Graph, new: Graph) -> bool:

@@ -254,3 +254,13 @@ def test_names_stay_text_in_markdown(diff):
     text = 'var `a|b\\n<i>`: {{"``x", "y"}} circuit c = Categorical(`a|b\\n<i>` | p=[{}, {}])'.format
     output = diff(text(0.5, 0.5), text(0.25, 0.75), "--output-format", "markdown").stdout
     assert '| `` P(`a\\|b\\n<i>` = "y") `` | 0.5 | 0.75 |' in output.splitlines()
+
+
+def test_a_variable_that_leaves_a_multivariate_normal_is_summed_out():
+    old = pclang.loads(
+        "var X, Y: real circuit c = MultivariateNormal([X, Y] | mean=[1, 2], cov=[[4, 1], [1, 1]])"
+    )
+    for mean, kl in ((1, 0.0), (3, 0.5)):
+        found = pclang.diff(old, pclang.loads(f"var X: real circuit c = Normal(X | mean={mean}, sd=2)"))
+        assert (found.verdict, found.variables) == ("different", (("Y", "real", None),))
+        assert found.kl == pytest.approx(kl)
