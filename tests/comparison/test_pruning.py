@@ -117,3 +117,14 @@ def test_a_learned_circuit_is_not_refitted_into_overfitting():
         reference.log_prob(each, held_out).mean() for each in (circuit, pruned, refitted)
     )
     assert after > before - 0.1 > overfitted
+
+
+def test_learning_prunes_to_max_edges(rows):
+    whole = pclang.learn(rows, method="learnspn", tune=False)
+    same, pruned = (
+        pclang.learn(rows, method="learnspn", tune=False, max_edges=edges)
+        for edges in (whole.num_edges, whole.num_edges * 2 // 3)
+    )
+    assert pclang.dumps(same) == pclang.dumps(whole) and pruned.num_edges <= whole.num_edges * 2 // 3
+    before, after = (reference.log_prob(each, rows).mean() for each in (whole, pruned))
+    assert after > before * 1.05

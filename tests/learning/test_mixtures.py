@@ -253,3 +253,11 @@ def test_a_targets_intervals_cover_as_they_say():
     model = pclang.compile(pclang.learn(rows[:1500], target="X[3]"))
     low, high = model.quantile(rows[1500:] * [1, 1, 1, np.nan], "X[3]", [0.05, 0.95]).T
     assert 0.87 < np.mean((low < y[1500:]) & (y[1500:] < high)) < 0.93
+
+
+def test_rows_beyond_those_of_em_count_in_the_last_step():
+    rows = two_normals(30_000)
+    circuit = pclang.learn(rows, method="mixtures", clusters=2, runs=1, tune=False, threads=1)
+    # A cluster has the mean of its own rows. That of the 20,000 rows of EM would be off by about 0.01.
+    means = pclang.compile(circuit).mean(np.full((1, 3), np.nan))[0]
+    np.testing.assert_allclose(means, rows.mean(axis=0), atol=1e-3)

@@ -136,3 +136,13 @@ def test_rows_that_have_no_gradient():
     with pytest.raises(pclang.DataError, match="row 1, column 'B'"):
         model.gradient([[0], [2]])
     assert model.gradient([[0], [2]], unknown="missing") == {"p": -1}
+
+
+def test_a_subtracted_term_and_a_floor_division():
+    model = pclang.compile(
+        pclang.loads("""param p = -0.25 param m = 7.5 var A: bool var X: real
+        circuit c = ((1 + p) * [A = true] - p * [A = false]) * Normal(X | mean=m // 2 + m, sd=1)""")
+    )
+    for count in (1, 500):  # In native code, and in NumPy.
+        found = model.gradient(np.zeros((count, 2)), params={"p": -0.5})
+        assert_close(found, {"p": np.array(-2.0 * count), "m": np.array(-10.5 * count)})

@@ -128,3 +128,14 @@ def test_a_padded_sequence_gets_its_own_viterbi_path():
         states = [f"State[{t}]" for t in range(length)]
         best = model.map(dict(zip(seen, symbols.tolist(), strict=False)), over=states)
         assert [best[name] for name in states] == hmm.decode(symbols[:, None])[1].tolist()
+
+
+@pytest.mark.parametrize("far", [0, 1e9])
+def test_summed_out_terms_add_up_beside_point_masses_and_far_cells(far):
+    """At Y = 0 the first case has 0.242 against 0.199, though each of its terms has only half of that."""
+    model = model_of("""var A: bool var X, Y, Z: real
+        let two = 0.5 * Normal(Y | mean=-1, sd=1) + 0.5 * Normal(Y | mean=1, sd=1)
+        circuit c = Normal(Z | mean=0, sd=1)
+            * (0.5 * [A = true] * [X = 5] * two + 0.5 * [A = false] * [X = 6] * Normal(Y | mean=0, sd=2))""")
+    rows = np.array([[np.nan, np.nan, y, far] for y in (0, 4, np.nan)])
+    assert_array_equal(model.map(rows, over=["A", "X"])[:2, :2], [[1, 5], [0, 6]])
