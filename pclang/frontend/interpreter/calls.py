@@ -80,8 +80,6 @@ def enter(run: RunState, invocation: Invocation, key: Hashable) -> None:
 
 def _cases(run: RunState, definition: Definition, arguments: tuple[Any, ...], place: Syntax) -> Any:
     """The tuples of arguments to make the call for one by one, or None if it is made as it stands."""
-    if _PLAIN_ARGUMENTS.issuperset(map(type, arguments)):
-        return None
     if definition.is_draw and CaseTable in run.story.random_kinds(arguments):
         return logic.without_tables(run.story, arguments, place)
     # A recursion that only counts a random value down is quicker on constants, endless or not.

@@ -197,8 +197,6 @@ def _test(work: Workspace, place: Syntax, sign: str, left: Any, right: Any) -> b
 
 
 def compare(work: Workspace, place: Syntax, sign: str, left: Any, right: Any) -> Any:
-    if left is FAULT or right is FAULT:
-        return FAULT
     if work.builder.expressions.params:
         if "in" not in sign and isinstance(left, QUANTITY) and isinstance(right, QUANTITY):
             if Expression in (type(left), type(right)):

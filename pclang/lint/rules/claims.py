@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from pclang import analysis
-from pclang.analysis import determinism
 from pclang.diagnostics import Diagnostic, Fix
 from pclang.frontend import Program
 from pclang.lint.fixes import replacement
@@ -36,6 +35,8 @@ from pclang.syntax import tree
     default=False,
 )
 def unclaimed_property(program: Program) -> Iterator[Diagnostic]:
+    from pclang.analysis import determinism  # This rule is off by default, so few checks need the provers.
+
     if (circuit := program.circuit) is None:
         return
     root = next(statement for statement in program.module.statements if isinstance(statement, tree.Root))
