@@ -109,6 +109,16 @@ def test_a_multivariate_normal_is_one_box_with_its_strongest_correlation():
         assert words in dot
 
 
+def test_a_saved_circuits_factors_are_captioned_by_their_variables():
+    circuit = pclang.loads(
+        """var A, B, C: bool
+        let sum1 = 0.5 * [A = true] * [B = true] + 0.5 * [A = false] * [B = false]
+        let product2 = sum1 * [C = true]
+        circuit c = 0.5 * product2 + 0.5 * sum1 * [C = false]"""
+    )
+    assert "+ A<br/>B<br/>" in drawing.to_dot(circuit, node="product2")
+
+
 def test_nodes_are_found_by_name_or_number():
     circuit = pclang.load(WEATHER)
     (wet,) = (node for node, name in circuit.origin.names.items() if name == "wet")
