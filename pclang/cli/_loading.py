@@ -12,7 +12,7 @@ from pclang.cli._progress import Advance, progress
 from pclang.errors import CircuitError
 from pclang.frontend import Program
 from pclang.frontend.constants import read_setting
-from pclang.frontend.stories.root import Progress
+from pclang.knowledge import Progress
 
 _PATIENCE = 1.0  # Seconds, before the bar appears.
 _SETTINGS, _MAX_EDGES = "pclang.settings", "pclang.max_edges"

@@ -25,7 +25,7 @@ from pclang.formats.source import (
     unpacked_name,
 )
 from pclang.frontend.printing.transcripts import TranscribedOrigin, transcript
-from pclang.frontend.stories.root import Progress
+from pclang.knowledge import Progress
 
 WRITERS = {"pc": (".pc",), "jpc": (".jpc",), "spflow": (".txt", ".spflow")}
 """The formats that can be written, and the extensions that stand for each."""

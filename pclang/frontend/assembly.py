@@ -18,7 +18,7 @@ from pclang.frontend.semantics.params import record_decisions
 from pclang.frontend.semantics.values import FAULT, Node, Var
 from pclang.frontend.semantics.workspace import Workspace
 from pclang.frontend.stories import root as story_root
-from pclang.frontend.stories.root import Progress
+from pclang.knowledge import Progress
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 

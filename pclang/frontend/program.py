@@ -25,11 +25,10 @@ from pclang.frontend.mistakes import Postponed, Reporter
 from pclang.frontend.semantics.declarations import flattened
 from pclang.frontend.semantics.values import Node, Var
 from pclang.frontend.semantics.workspace import Workspace
-from pclang.frontend.stories.root import Progress
 from pclang.frontend.stories.story import Story
 from pclang.frontend.stories.values import LeafVariable
 from pclang.garbage import without_collection
-from pclang.knowledge import limited_to
+from pclang.knowledge import Progress, limited_to
 from pclang.syntax import Source, parse, tree
 from pclang.syntax.source import decode
 from pclang.syntax.tree import Syntax

@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pclang.knowledge.errors import Impossible, TooWide, limited_to
-from pclang.knowledge.factors import Entries, FactorGraph, Given, dense, fold_values, function
+from pclang.knowledge.factors import Entries, FactorGraph, Given, Progress, dense, fold_values, function
 
 if TYPE_CHECKING:
     from pclang.knowledge.compiler import Compiled, compile_circuit, distribution, example, moments
@@ -24,6 +24,7 @@ __all__ = [
     "FactorGraph",
     "Given",
     "Impossible",
+    "Progress",
     "TooWide",
     "compile_circuit",
     "dense",

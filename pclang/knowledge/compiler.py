@@ -13,10 +13,10 @@ from pclang.circuit.normalization import normalized
 from pclang.diagnostics import first_of
 from pclang.knowledge import joint_normals, pieces
 from pclang.knowledge.attachments import AttachmentOpener, as_table
-from pclang.knowledge.elimination import Elimination, Progress
+from pclang.knowledge.elimination import Elimination
 from pclang.knowledge.emission import CircuitNodes
 from pclang.knowledge.errors import Impossible, TooWide, edge_limit
-from pclang.knowledge.factors import Attachment, FactorGraph, Given
+from pclang.knowledge.factors import Attachment, FactorGraph, Given, Progress
 from pclang.knowledge.nodes import UNIT, ExampleNodes, MomentNodes, Nodes
 from pclang.knowledge.pieces import NO_PIECE, NODE, PIECE, UNCUT, Partition
 from pclang.knowledge.potentials import OverLimit, Potential, TableAlgebra

@@ -6,11 +6,9 @@ from functools import reduce
 
 import numpy as np
 
+from pclang.knowledge.factors import Progress
 from pclang.knowledge.ordering import EliminationStep, TableShape, find_order
 from pclang.knowledge.potentials import OverLimit, Potential, TableAlgebra, scalar
-
-Progress = Callable[[int, int], None]
-"""Is told how much of the work is done, and how much there is."""
 
 _MOST_ORDERED_JOINS = 8
 """More tables than this are joined as they come, narrowest first."""

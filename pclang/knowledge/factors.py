@@ -15,7 +15,7 @@ Pass the same `Entries` object wherever a table repeats: equal steps of a chain 
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Literal, NamedTuple
@@ -36,6 +36,10 @@ _SMALL_TABLE = 32
 FOLDS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 FoldKind = Literal["sum", "min", "max"]
+
+
+Progress = Callable[[int, int], None]
+"""Is told how much of the work is done, and how much there is."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """From the root's node, the drawn variables and the conditions to one node."""
 
-from collections.abc import Callable
 from typing import Any
 
 from pclang import knowledge
@@ -11,12 +10,11 @@ from pclang.frontend.stories import failures, logic
 from pclang.frontend.stories.lowering import FactorLowering, ancestors
 from pclang.frontend.stories.story import Risk, Story
 from pclang.frontend.stories.values import CaseTable, Drawn, Failure, Label, Pieces
-from pclang.knowledge import Impossible, TooWide
+from pclang.knowledge import Impossible, Progress, TooWide
 from pclang.knowledge.errors import CorrelatedRange
 from pclang.syntax import tree
 from pclang.syntax.tree import Syntax
 
-Progress = Callable[[int, int], None]
 _MOST_NOTES = 3
 
 
