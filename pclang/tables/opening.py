@@ -136,6 +136,8 @@ def _text_file(
     read = pl.read_ndjson if form["lines"] else pl.read_json
     text.reconfigure(newline=None)
     content = text.read().removeprefix("\ufeff").encode(errors="surrogateescape")
+    if b"NaN" in content:  # Python's `json` writes it, though it is no JSON.
+        content = re.sub(rb'("(?:[^"\\]++|\\.)*+")|NaN', lambda found: found[1] or b"null", content)
     file = _whole(lambda: read(io.BytesIO(content), infer_schema_length=None), "JSON", source, options)
     (table,) = file.batches()
     if table.height == 1 and not form["list"] and any(column.dtype.is_nested() for column in table.columns):

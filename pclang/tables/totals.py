@@ -57,10 +57,10 @@ class TotalsFinder:
         if not len(totals):
             self._add(frame)
         end = _start_of_summaries(frame) if is_last else frame.height
-        strays = np.setdiff1d(labelled[labelled < end], totals).tolist()
+        strays = {*labelled[labelled < end].tolist()} - {*totals.tolist()}
         self._labels_are_values |= len(strays) > _MOST_STRAYS or any(_is_summary(frame, at) for at in strays)
         if (labelled >= end).any() and not self._labels_are_values:
-            return np.union1d(totals, np.arange(end, frame.height))
+            return np.append(totals[totals < end], np.arange(end, frame.height))
         if is_last and frame.height - 1 not in totals and self._is_last_row_totals(frame.tail(1)):
             return np.append(totals, frame.height - 1)
         return totals

@@ -539,6 +539,21 @@ def test_a_save_keeps_the_arrays_of_a_copy(folder, monkeypatch, copy):
     assert pclang.compile("model.pc").log_prob({"X": 0}) == pytest.approx(np.log(0.001))
 
 
+@pytest.mark.parametrize(
+    ("copy", "change"),
+    [("old.pc.gz", gzip.compress), ("old.pc", lambda text: text.replace(b'"model.', b'"./model.'))],
+)
+def test_a_save_keeps_the_arrays_of_a_packed_or_edited_copy(folder, saved, monkeypatch, copy, change):
+    monkeypatch.setattr(limits, "NUMBERS_IN_TEXT", 0)
+    saved("no gzip", "damaged.gz")
+    for p in 0.1, 0.2, 0.3:
+        pclang.loads(f"var X: bool\ncircuit c = Bernoulli(X | p={p})").save("model.pc")
+        if p == 0.1:
+            saved(change((folder / "model.pc").read_bytes()), copy)
+    assert pclang.compile(copy).log_prob({"X": True}) == pytest.approx(np.log(0.1))
+    assert len(list(folder.glob("*.npz"))) == 2
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs links")
 def test_a_circuit_and_its_arrays_may_be_links_into_a_store(folder, monkeypatch):
     monkeypatch.setattr(limits, "NUMBERS_IN_TEXT", 0)
@@ -710,3 +725,8 @@ def test_the_place_of_a_row_that_was_read_alone_or_copied():
     rows = read_rows(pd.DataFrame({"X": [1.0]}, index=["only"]), X)
     assert rows.place(0) == "row 0 (index 'only')"
     assert ChosenRows(rows, rows.cells[[0, 0]], np.array([0, 0])).place(1) == "row 0 (index 'only')"
+
+
+def test_the_nan_that_python_writes_to_json_is_missing(saved):
+    table = read_table(saved(json.dumps([{"Id": 'a "NaN"', "X": nan}, {"Id": "b", "X": 1.5}])))
+    assert table.frame().rows() == [('a "NaN"', None), ("b", 1.5)]

@@ -104,12 +104,20 @@ def _array_files(target: Path) -> list[Path]:
 
 def _loads_arrays(program: Path, array_file: Path) -> bool:
     """Whether `program` is a circuit's text, under whatever name, that loads `array_file`."""
+    import gzip
+    import lzma
+    import zlib
+
     if not program.is_file() or program.stat().st_size > limits.FILE_SIZE:
         return False
-    with program.open("rb") as file:
+    compressor = {".gz": gzip, ".xz": lzma}.get(program.suffix.lower())
+    unless_damaged = suppress(EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
+    with unless_damaged, compressor.open(program) if compressor else program.open("rb") as file:
         start = file.read(_START_BYTES)
         is_program = re.search(rb"\b(var|let|param|circuit)\s", start) is not None
-        return is_program and quote(array_file.name).encode() in start + file.read()
+        name = quote(array_file.name)[1:]  # A folder such as `./` may come before it.
+        return is_program and name.encode() in start + file.read(limits.FILE_SIZE)
+    return False
 
 
 def _remove_if_unused(array_file: Path, target: Path) -> None:
