@@ -19,7 +19,7 @@ def write_bayesian(
     shown: int, variables: Sequence[Variable], tables: Sequence[NetworkTable], name: str
 ) -> str:
     """`tables` has each variable's table at its position. Those after the first `shown` are hidden."""
-    story = _Story(
+    story = _StoryWriter(
         variables, "# Each variable is drawn from the row of its table that its parents' states pick."
     )
     for variable, (scope, entries, _) in zip(variables, tables, strict=True):
@@ -30,7 +30,7 @@ def write_bayesian(
 
 
 def write_markov(variables: Sequence[Variable], tables: Sequence[NetworkTable], name: str) -> str:
-    story = _Story(
+    story = _StoryWriter(
         variables,
         "# The variables are uniform, given that each factor draws its first outcome.\n"
         "# The chance of that outcome is the factor's potential, scaled by a power of ten.",
@@ -63,7 +63,7 @@ def _power(potentials: Floats) -> int:
     return math.floor(math.log10(potentials.max()) + 1.05)
 
 
-class _Story:
+class _StoryWriter:
     def __init__(self, variables: Sequence[Variable], heading: str) -> None:
         names = [variable.name for variable in variables]
         self._domains = [variable.domain for variable in variables]
