@@ -7,7 +7,7 @@ import numpy as np
 
 from pclang.circuit import LEAF, SUM, Graph
 from pclang.circuit.arrays import select_segments
-from pclang.circuit.layers import layers_from_root
+from pclang.circuit.stretches import layers_from_root
 
 LEAST_EDGES = 2_000
 _EDGES_PER_LAYER = 100  # A layer with fewer is quicker node by node.

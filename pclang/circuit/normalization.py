@@ -95,7 +95,7 @@ class Normalization:
         return ladders.repeats_terms
 
 
-_Term = tuple[float, int, int]
+_LadderTerm = tuple[float, int, int]
 """A weight or its logarithm, a node of the builder, and the edge of the graph that it stems from."""
 
 
@@ -103,12 +103,12 @@ class _Ladders:
     def __init__(self, edges: list[int]) -> None:
         self.builder, self.edges, self.repeats_terms = Builder(), edges, False
 
-    def add(self, terms: list[_Term], is_sum: bool = True) -> int:
+    def add(self, terms: list[_LadderTerm], is_sum: bool = True) -> int:
         weights, children, edges = zip(*terms, strict=True)
         self.edges += edges
         return self.builder.sum(children, weights) if is_sum else self.builder.product(children)
 
-    def climb(self, light: list[_Term], heaviest: int) -> _Term:
+    def climb(self, light: list[_LadderTerm], heaviest: int) -> _LadderTerm:
         """One term with a weight that a double holds, for these terms with rising logarithms.
 
         A gap too wide for one weight is bridged by the sum's `heaviest` term, which gains under e^-100.

@@ -11,6 +11,7 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from pclang.circuit.families import host
 from pclang.circuit.families.multivariate import COORDINATE
 from pclang.circuit.graph import ARRAY_FIELDS
 from pclang.circuit.joint_leaves import is_coordinate, joint_normal
+from pclang.circuit.normalization import log_values
 from pclang.comparison.overlap import CommonPieces, largest_log_ratio
 from pclang.errors import NotTractable
 from pclang.runtime.tractability import determinism_fault
@@ -240,12 +242,4 @@ def _fingerprints(both: SideBySide) -> list[float]:
         normal = joint_normal(graph, coordinates)
         values[coordinates[0]] = np.tanh([*normal.mean, *np.arcsinh(normal.cov).flat]).mean()
 
-    logs: list[float] = values.tolist()
-    for node, kind in enumerate(both.kinds):
-        if kind == PRODUCT:
-            logs[node] = math.fsum(logs[child] for child in both.scopes.children(node))
-        elif kind != LEAF:
-            terms = both.terms(node)
-            largest = max(logs[child] for _, child in terms)
-            logs[node] = largest + math.log(sum(w * math.exp(logs[child] - largest) for w, child in terms))
-    return logs
+    return list(log_values(replace(graph, weights=graph.convex_weights), values).tolist())

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pclang.circuit import LEAF, REAL, SUM, Graph, Value, Variable
-from pclang.circuit.arrays import Floats, owners
+from pclang.circuit.arrays import Floats, owners, reachable_along
+from pclang.circuit.families.flat import edges_and_p
 from pclang.comparison.equality import Matching
 from pclang.transforms.pairing import SideBySide
 from pclang.transforms.rewriting import subgraph
@@ -107,15 +108,9 @@ def _focused(both: SideBySide, targets: list[int]) -> Graph:
     So a difference is visited however improbable it is.
     """
     graph = both.graph
-    leads = [False] * graph.num_nodes
-    for node in targets:
-        leads[node] = True
-    for node, kind in enumerate(both.kinds):
-        if kind != LEAF and not leads[node]:
-            children = [term for _, term in both.terms(node)] if kind == SUM else both.scopes.children(node)
-            leads[node] = any(leads[child] for child in children)
-    parents, is_target = owners(graph.child_starts), np.isin(np.arange(graph.num_nodes), targets)
-    is_taken = (graph.weights > 0) & (is_target[parents] | np.array(leads)[graph.children])
+    parents, is_live = owners(graph.child_starts), graph.weights > 0
+    leads = reachable_along(graph.children[is_live], parents[is_live], targets, graph.num_nodes)
+    is_taken = is_live & (np.isin(parents, targets) | leads[graph.children])
     taken = np.bincount(parents, is_taken, graph.num_nodes)[parents]
     weights = np.where(
         (graph.kinds[parents] == SUM) & (taken > 0), is_taken / np.maximum(taken, 1), graph.weights
@@ -126,7 +121,7 @@ def _focused(both: SideBySide, targets: list[int]) -> Graph:
         own = parameters[graph.parameter_starts[node] : graph.parameter_starts[node + 1]]
         family = both.leaf(node).name
         if family in ("Categorical", "Histogram"):
-            p = own if family == "Categorical" else own[len(own) // 2 : -2]
+            p = own if family == "Categorical" else edges_and_p(own)[1]
             p[:] = (p > 0) / np.count_nonzero(p)
         elif family == "Bernoulli" and 0 < own[0] < 1:
             own[0] = 0.5

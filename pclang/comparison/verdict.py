@@ -18,7 +18,7 @@ from pclang.runtime.tractability import determinism_fault
 from pclang.transforms.marginal import summed_out
 from pclang.transforms.pairing import SideBySide, are_comparable
 
-Outcome = Literal["equal", "within threshold", "different", "undecided"]
+DiffVerdict = Literal["equal", "within threshold", "different", "undecided"]
 
 _SAMPLES = 100_000
 _SURVEYED_ROWS = 10_000
@@ -38,7 +38,7 @@ class VariableChange(NamedTuple):
 class ModelDifference:
     """Where variables came or went, all but `verdict` and `variables` is about those that stayed."""
 
-    verdict: Outcome
+    verdict: DiffVerdict
     variables: tuple[VariableChange, ...] = ()
     is_reordered: bool = False
     """Whether the shared variables are declared in another order, which moves an array's columns."""
@@ -103,7 +103,7 @@ def compare(old: Graph, new: Graph, compile: Compile, threshold: float | None, s
     marginals = changes.marginal_changes(compiled, rows)
     dependences = changes.dependence_changes(compiled, rows, [change.variable for change in marginals])
     margin = _STANDARD_ERRORS * (error or 0.0)
-    verdict: Outcome
+    verdict: DiffVerdict
     if not has_same_variables:
         verdict = "different"
     elif threshold is not None and max(kl, 0.0) + margin <= threshold and threshold > 0:

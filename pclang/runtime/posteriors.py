@@ -8,7 +8,7 @@ import numpy as np
 
 from pclang.circuit import Graph, Variable
 from pclang.circuit.arrays import Floats, Ints
-from pclang.circuit.collapse import check_table_size
+from pclang.circuit.finite_mixtures import check_table_size
 from pclang.codegen.driver import FEW_ROWS
 from pclang.codegen.plan import queries, sweeps
 from pclang.codegen.plan.purpose import planning_for

@@ -4,8 +4,8 @@ import numpy as np
 
 from pclang import limits
 from pclang.circuit import Builder, Graph
-from pclang.circuit.collapse import mixture_tables, single_variables
 from pclang.circuit.families import BY_NAME
+from pclang.circuit.finite_mixtures import mixture_tables, single_variables
 from pclang.transforms.rewriting import finish_from
 
 

@@ -11,7 +11,7 @@ from pclang.circuit.arrays import Floats
 from pclang.circuit.families.multivariate import JointNormal
 from pclang.circuit.joint_leaves import joint_normal
 from pclang.errors import NotTractable
-from pclang.transforms.pairing import Nodes, SideBySide
+from pclang.transforms.pairing import NodeTuple, SideBySide
 
 
 class GaussianProduct(NamedTuple):
@@ -19,7 +19,7 @@ class GaussianProduct(NamedTuple):
     log_mass: float
 
 
-def gaussian_of(both: SideBySide, nodes: Nodes, query: str) -> JointNormal:
+def gaussian_of(both: SideBySide, nodes: NodeTuple, query: str) -> JointNormal:
     """The product of one circuit's leaves, with its variables in rising order."""
     blocks = []
     for node in nodes:

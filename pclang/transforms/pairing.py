@@ -26,8 +26,8 @@ from pclang.transforms.single_leaf import SingleLeaf, common_support
 _WAITING_LEAVES = 2
 """Each leaf that waits for its match multiplies the parts. Past so many, their matches are sought first."""
 
-Nodes = tuple[int, ...]
-Factors = tuple[Nodes, Nodes]
+NodeTuple = tuple[int, ...]
+Factors = tuple[NodeTuple, NodeTuple]
 """Some nodes of the first circuit, and some of the second. All of them are multiplied."""
 
 
@@ -184,7 +184,7 @@ class _PartFinder:
     def __init__(self, both: SideBySide, query: str) -> None:
         self._both, self._query = both, query
         self._ids, self._sets = both.scopes.ids, both.scopes.sets
-        self._factors: dict[int, Nodes] = {}
+        self._factors: dict[int, NodeTuple] = {}
         self._fixed: dict[int, dict[int, float]] = {}
         self._groups: dict[Factors, list[tuple[list[int], list[int]]]] = {}
         self._meetings: dict[tuple[int, int], bool] = {}
@@ -195,7 +195,7 @@ class _PartFinder:
         cells = graph.parameters[graph.parameter_starts[indicators]]
         self._cells = dict(zip(indicators.tolist(), cells.tolist(), strict=True))
 
-    def factors(self, node: int) -> Nodes:
+    def factors(self, node: int) -> NodeTuple:
         """The sums and leaves that a node is the product of."""
         if node not in self._factors:
             found, pending = [], [node]
@@ -223,7 +223,7 @@ class _PartFinder:
             for ours, theirs in self._groups[key]
         ]
 
-    def _group(self, first: Nodes, second: Nodes) -> list[tuple[list[int], list[int]]]:
+    def _group(self, first: NodeTuple, second: NodeTuple) -> list[tuple[list[int], list[int]]]:
         """The positions of the scopes that overlap, directly or through others. Each side's are disjoint."""
         unmatched = {scope: at for at, scope in enumerate(second)}
         groups = [([at], [unmatched.pop(scope)]) for at, scope in enumerate(first) if scope in unmatched]

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from pclang.circuit import LEAF, PRODUCT, Builder, Graph, normalized
+from pclang.circuit.arrays import owners, reachable_along
 from pclang.circuit.joint_leaves import joint_leaves
 
 
@@ -16,10 +19,8 @@ def rerooted(circuit: Graph, column: int) -> Graph:
     builder.include(replace(circuit, weights=circuit.convex_weights, bindings=None))
     kinds, starts, children = circuit.kinds.tolist(), circuit.child_starts.tolist(), circuit.children.tolist()
     weights = circuit.convex_weights.tolist()
-    has_column = (circuit.leaf_variables == column).tolist()
-    for node, kind in enumerate(kinds):
-        if kind != LEAF:
-            has_column[node] = any(has_column[child] for child in children[starts[node] : starts[node + 1]])
+    leaves = np.flatnonzero(circuit.leaf_variables == column).tolist()
+    has_column = reachable_along(circuit.children, owners(circuit.child_starts), leaves, circuit.num_nodes)
 
     ways_in = {circuit.root: [(builder.product([]), 1.0)]}
     terms, joints = [], joint_leaves(circuit)

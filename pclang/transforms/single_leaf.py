@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pclang.circuit import Domain, Graph
 from pclang.circuit.arrays import Floats
 from pclang.circuit.families import BY_NAME, FAMILIES, Family, Leaves, host
+from pclang.circuit.families.flat import edges_and_p
 from pclang.circuit.families.rounded import on_domain
 
 _FAMILIES = {family.name: family for family in FAMILIES}
@@ -89,10 +90,10 @@ class SingleLeaf:
     def breaks(self) -> list[float]:
         """The ends of its support, and the places inside at which its density jumps or has a corner."""
         inner: tuple[float, ...] = ()
-        if self.domain.kind == "real":
-            inner = {"Histogram": self.numbers[: len(self.numbers) // 2], "Laplace": self.numbers[:1]}.get(
-                self.name, ()
-            )
+        if self.name == "Histogram":
+            inner = edges_and_p(self.numbers)[0]
+        elif self.name == "Laplace" and self.domain.kind == "real":
+            inner = self.numbers[:1]
         ends = [end for interval in self.support for end in interval]
         return sorted({*ends, *(cell for cell in inner if ends[0] < cell < ends[-1])})
 

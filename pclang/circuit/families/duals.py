@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_Slopes = Callable[..., tuple[Any, ...]]
+from pclang.circuit.operations import ADD, DIVIDE, EXP, LOG, SQRT, SUBTRACT
 
 
 def _unless_infinite(factor: Any) -> Any:
@@ -15,16 +15,11 @@ def _unless_infinite(factor: Any) -> Any:
     return np.where(is_infinite, 0.0, factor) if (is_infinite := np.isinf(factor)).any() else factor
 
 
-_RULES: dict[Any, _Slopes] = {
-    np.add: lambda result, a, b: (1.0, 1.0),
-    np.subtract: lambda result, a, b: (1.0, -1.0),
+_RULES: dict[Any, Callable[..., Any]] = {
+    **{each.compute: each.slopes for each in (ADD, SUBTRACT, DIVIDE, SQRT, EXP, LOG)},
     np.multiply: lambda result, a, b: (_unless_infinite(b), _unless_infinite(a)),
-    np.divide: lambda result, a, b: (1 / b, -result / b),
     np.negative: lambda result, x: (-1.0,),
-    np.sqrt: lambda result, x: (0.5 / result,),
-    np.exp: lambda result, x: (result,),
     np.expm1: lambda result, x: (np.exp(x),),
-    np.log: lambda result, x: (1 / x,),
     np.log1p: lambda result, x: (1 / (1 + x),),
     np.power: lambda result, x, n: (n * x ** (n - 1), result * np.log(x)),
     np.nextafter: lambda result, x, towards: (1.0, 0.0),

@@ -89,13 +89,14 @@ class _HistogramBins(NamedTuple):
     p: Floats
 
 
-def _edges_and_p(numbers: Any) -> tuple[Any, Any]:
+def edges_and_p(numbers: Any) -> tuple[Any, Any]:
+    """The two lists among a histogram's parameters, which end with `low` and `high`."""
     size = (len(numbers) - 3) // 2
     return numbers[: size + 1], numbers[size + 1 : -2]
 
 
 def _cut_bins(table: Floats, low: Any, high: Any) -> _HistogramBins:
-    edges, p = (part.T for part in _edges_and_p(table.T))
+    edges, p = (part.T for part in edges_and_p(table.T))
     kept = np.clip(edges, np.maximum(table[:, -2], low)[:, None], np.minimum(table[:, -1], high)[:, None])
     widths = np.diff(kept)
     log_density = np.where(widths > 0, np.log(p) - np.log(np.diff(edges)), -np.inf)
@@ -126,7 +127,7 @@ class Histogram(Family):
     domain_words = "a `real` variable"
 
     def unpack(self, numbers: Sequence[float]) -> dict[str, float | list[float]]:
-        edges, p = _edges_and_p([float(number) for number in numbers])
+        edges, p = edges_and_p([float(number) for number in numbers])
         bounds = zip((LOW, HIGH), numbers[-2:], strict=True)
         return {"edges": edges, "p": p} | {end.name: float(at) for end, at in bounds if at != end.default}
 
@@ -167,7 +168,7 @@ class Histogram(Family):
     def valid_rows(self, domain: Domain, table: Floats) -> Bools:
         if table.shape[1] < 5 or table.shape[1] % 2 == 0:
             return np.zeros(len(table), dtype=np.bool_)
-        edges, p = _edges_and_p(table.T)
+        edges, p = edges_and_p(table.T)
         kept = np.maximum(edges[:-1], table[:, -2]) < np.minimum(edges[1:], table[:, -1])
         rising = LOCATION.holds(edges).all(axis=0) & (edges[:-1] < edges[1:]).all(axis=0)
         return np.asarray(
@@ -175,7 +176,7 @@ class Histogram(Family):
         )
 
     def support(self, domain: Domain, numbers: Sequence[float]) -> list[tuple[float, float]]:
-        edges, p = _edges_and_p(numbers)
+        edges, p = edges_and_p(numbers)
         runs: list[tuple[float, float]] = []
         for (left, right), mass in zip(itertools.pairwise(edges), p, strict=True):
             left, right = max(left, numbers[-2]), min(right, numbers[-1])
@@ -255,15 +256,15 @@ class Histogram(Family):
 
     def bins(self, leaves: Leaves) -> Iterator[Bins]:
         for chosen, table in leaves.tables():
-            edges, positions = _edges_and_p(np.arange(table.shape[1]))
+            edges, positions = edges_and_p(np.arange(table.shape[1]))
             lefts, rows = np.unique(table[:, edges[:-1]], axis=0, return_inverse=True)
             yield Bins(chosen, lefts, rows.ravel(), positions)
 
     def with_unseen(self, leaves: Leaves, counts: Floats) -> Floats:
         counts = counts.copy()
         for chosen, table in leaves.tables():
-            edges, p = _edges_and_p(table.T)
+            edges, p = edges_and_p(table.T)
             kept = p * np.diff(np.clip(edges, table[:, -2], table[:, -1]), axis=0) / np.diff(edges, axis=0)
-            at = leaves.starts[chosen] + _edges_and_p(np.arange(table.shape[1]))[1][:, None]
+            at = leaves.starts[chosen] + edges_and_p(np.arange(table.shape[1]))[1][:, None]
             counts[at] += counts[at].sum(axis=0) * np.maximum(p - kept, 0.0) / kept.sum(axis=0)
         return counts

@@ -45,7 +45,6 @@ _STEPS = {
     steps.WriteNans,
     steps.WriteCdf,
     steps.WriteQuantiles,
-    steps.WriteNans,
 }
 
 

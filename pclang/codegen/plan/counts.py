@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pclang.circuit import Domain, Graph
-from pclang.circuit.collapse import single_variables
 from pclang.circuit.families import groups
+from pclang.circuit.finite_mixtures import single_variables
 from pclang.codegen.plan.leaves import TABLED_STATES
 
 _DEVIATIONS = 6

@@ -10,6 +10,7 @@ import numpy as np
 from pclang.circuit import BOOL, LEAF, NO_EXPRESSION, PRODUCT, Builder, Graph, Number, Variable
 from pclang.circuit.arrays import Floats, Ints, owners
 from pclang.circuit.families import BY_NAME, FAMILIES
+from pclang.circuit.families.flat import edges_and_p
 from pclang.circuit.joint_leaves import joint_leaves
 from pclang.circuit.normalization import Normalization
 
@@ -140,11 +141,11 @@ def _copy_with_sums(graph: Graph, builder: Builder) -> int:
 
 
 def _bins(builder: Builder, variable: int, numbers: list[Number]) -> int:
-    size = (len(numbers) - 3) // 2
-    edges = np.array(numbers[: size + 1], dtype=np.float64)
+    edges, p = edges_and_p(numbers)
+    edges = np.array(edges, dtype=np.float64)
     kept = np.clip(edges, float(numbers[-2]), float(numbers[-1]))
     bins, parts = np.flatnonzero(np.diff(kept)).tolist(), (np.diff(kept) / np.diff(edges)).tolist()
-    weights = builder.expressions.shares([numbers[size + 1 + at] * parts[at] for at in bins], scale=True)
+    weights = builder.expressions.shares([p[at] * parts[at] for at in bins], scale=True)
     return builder.sum(
         [builder.leaf(BY_NAME["Uniform"], variable, kept[at : at + 2].tolist()) for at in bins], weights
     )

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from pclang import limits
 from pclang.circuit import LEAF, Graph
 from pclang.circuit.arrays import Bools, Floats, Ints, starts_of
-from pclang.circuit.collapse import check_table_size, mixture_tables, positions_in, single_variables
 from pclang.circuit.families import BY_NAME, FAMILIES, Family, Leaves, groups, host, point_masses
 from pclang.circuit.families.multivariate import COORDINATE
 from pclang.circuit.families.shortcuts import ShortcutForm
+from pclang.circuit.finite_mixtures import check_table_size, mixture_tables, positions_in, single_variables
 from pclang.circuit.joint_leaves import joint_leaves, joint_normal
 from pclang.codegen.plan.inputs import InputGraph
 from pclang.codegen.plan.maxima import Maxima
 from pclang.errors import NotTractable
 
-Reading = Literal["summed", "maximized", "between"]
+LeafReading = Literal["summed", "maximized", "between"]
 """What value a leaf of variable v takes from a row.
 
 - "summed": its density at the cell, or 1 if the cell is missing.
@@ -68,7 +68,7 @@ class LeafPlan:
     def __init__(
         self,
         circuit: Graph,
-        reading: Reading,
+        reading: LeafReading,
         collapse: bool = False,
         *,
         maxima: Maxima | None = None,

@@ -12,8 +12,8 @@ import numpy as np
 
 from pclang.circuit import LEAF, SUM, Graph
 from pclang.circuit.arrays import Bools, owners
-from pclang.circuit.collapse import single_variables
 from pclang.circuit.families import groups, host
+from pclang.circuit.finite_mixtures import single_variables
 
 _MOST_STATES = 4096  # A wider variable decides no sum here, which costs a search but no accuracy.
 

@@ -16,7 +16,7 @@ from pclang.circuit.families import Family, Leaves
 from pclang.codegen.plan import steps
 from pclang.codegen.plan.counts import bound_counts
 from pclang.codegen.plan.cuts import rescale_at_cuts
-from pclang.codegen.plan.leaves import LeafPlan, Reading, SparseProbabilities
+from pclang.codegen.plan.leaves import LeafPlan, LeafReading, SparseProbabilities
 from pclang.codegen.plan.lowering import Lowering, Sharing
 from pclang.codegen.plan.maxima import find_maxima
 from pclang.codegen.plan.mixing import MOST_CARRIED, ShareSums, divisible_columns, look_up_again, place_early
@@ -95,11 +95,11 @@ def _with_bounded_counts(planner: Callable[[Graph], Plan], circuit: Graph) -> Pl
     return planner(circuit)
 
 
-def log_root(circuit: Graph, reading: Reading = "summed") -> Plan:
+def log_root(circuit: Graph, reading: LeafReading = "summed") -> Plan:
     return _with_bounded_counts(_log_root, circuit) if reading == "summed" else _log_root(circuit, reading)
 
 
-def _log_root(circuit: Graph, reading: Reading = "summed") -> Plan:
+def _log_root(circuit: Graph, reading: LeafReading = "summed") -> Plan:
     leaves = LeafPlan(circuit, reading, collapse=reading == "summed")
     if reading == "summed" and suits_tree(leaves):
         tree, weights = plan_tree(leaves)
