@@ -47,7 +47,8 @@ class RowRules:
                 f"{self._source}, line {first_line + block.lines[others[0]]}: this row {what}. Remove it, "
                 f"or pass --totals skip. {_IF_IT_IS_A_ROW}"
             )
-        if set(frame.dtypes) == {pl.String}:  # Polars could not have parsed a header as numbers.
+        # Only a batch of text can hold a header, and one column shows it sooner than a search of the text.
+        if set(frame.dtypes) == {pl.String} and _has_a_name(frame, self._header):
             self._refuse_second_header(text, first_line)
         is_data = np.ones(frame.height, bool)
         is_data[others] = False
@@ -95,6 +96,12 @@ class RowRules:
             raise DataError(
                 f"{self._source}, line {line}: this repeats the header. Remove it. {_IF_IT_IS_A_ROW}"
             )
+
+
+def _has_a_name(frame: pl.DataFrame, header: Sequence[str]) -> bool:
+    """Whether a cell ends in its column's name, in the column whose name is the longest."""
+    name = max(header, key=len)
+    return bool(frame.to_series(header.index(name)).str.ends_with(name).any())
 
 
 def _start_of_notes(frame: pl.DataFrame, block: TextBlock) -> int:
