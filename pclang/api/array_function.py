@@ -18,6 +18,7 @@ from pclang.circuit import Graph
 from pclang.cuda import NeedsHostRows
 from pclang.errors import DataError
 from pclang.files import StrPath
+from pclang.runtime.param_engine import ParamEngine
 
 Shape = tuple[int, ...]
 
@@ -99,9 +100,9 @@ class ArrayFunction:
         ):
             logs, gradients = found
         elif with_gradients:
-            logs, gradients = model.parametric.row_gradients(cells, in_order)
+            logs, gradients = ParamEngine(model.parametric, in_order).row_gradients(cells)
         else:
-            logs, gradients = model.parametric.log_values(cells, in_order), []
+            logs, gradients = ParamEngine(model.parametric, in_order).log_values(cells), []
         results = [logs.astype(dtype, "C", copy=False)]
         for position in positions if with_gradients else ():
             results.append(gradients[position].astype(dtype, "C", copy=False))

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from pclang import tables
-from pclang.api.lazy import lazy_on_dask
-from pclang.api.model_base import ModelBase, Names
-from pclang.api.params import takes_params
+from pclang.api.model_base import ModelBase, Names, lazy_on_dask, takes_params
 from pclang.circuit import Value
 from pclang.circuit.arrays import Floats, Ints
 from pclang.codegen.plan import queries
@@ -138,13 +136,7 @@ class CompletionQueries(ModelBase):
             )
         if n is not None and operator.index(n) < 0:
             raise ValueError(f"the number of rows must be at least 0, not {n}")
-        if seed is not None and not 0 <= operator.index(seed) < 2**64:
-            raise ValueError(f"a seed is a whole number from 0 to 2**64 - 1, not {seed}")
-        if not 0 <= operator.index(first_row) < 2**63:
-            raise ValueError(f"first_row is a whole number from 0 to 2**63 - 1, not {first_row}")
-        stream = Extras(
-            int(np.uint64(secrets.randbits(64) if seed is None else seed).view(np.int64)), first_row
-        )
+        stream = Extras.for_draws(secrets.randbits(64) if seed is None else seed, first_row)
         if sampler and given is not None:
             raise NotTractable("`given` rows cannot be completed within a range on a `MultivariateNormal`")
         if sampler:

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pclang import tables
-from pclang.api.lazy import lazy_on_dask
-from pclang.api.model_base import ModelBase, Names
-from pclang.api.params import takes_params
+from pclang.api.model_base import ModelBase, Names, lazy_on_dask, takes_params
 from pclang.circuit.arrays import Floats
 from pclang.codegen.plan import quantiles, queries
 from pclang.errors import DataError

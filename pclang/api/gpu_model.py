@@ -51,7 +51,7 @@ class GpuModel(Model):
     def evaluate_resident(
         self, cells: Any, arrays: Sequence[Any], with_gradients: bool
     ) -> tuple[DeviceArray, list[DeviceArray]]:
-        """As `parametric.row_gradients`, for any library's arrays on this GPU. Raises `NeedsHostRows`."""
+        """As `ParamEngine.row_gradients`, for any library's arrays on this GPU. Raises `NeedsHostRows`."""
         with self.gpu.in_use():
             cells, *arrays = (None if each is None else self.gpu.borrow(each) for each in (cells, *arrays))
             checked = None if cells is None else self._as_rows(cells).cells

@@ -11,9 +11,7 @@ from pclang import formats, tables
 from pclang.api.circuit import Circuit
 from pclang.api.completions import CompletionQueries
 from pclang.api.distributions import DistributionQueries
-from pclang.api.lazy import lazily, lazy_on_dask
-from pclang.api.model_base import Names
-from pclang.api.params import Params, takes_params
+from pclang.api.model_base import Names, Params, lazily, lazy_on_dask, takes_params
 from pclang.api.surprises import SurpriseQueries
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats
@@ -30,7 +28,8 @@ from pclang.tables.one_row import one_row_cells
 from pclang.tables.rows import is_dask
 
 if TYPE_CHECKING:
-    from pclang.runtime.parametric import ParamEngine, ParametricCircuit
+    from pclang.runtime.param_engine import ParamEngine
+    from pclang.runtime.parametric import ParametricCircuit
 
 
 def compile(
@@ -132,7 +131,7 @@ class Model(DistributionQueries, SurpriseQueries, CompletionQueries):
         """For each `param`, the derivative of the rows' total `log_prob`, in the shape that it was given."""
         if is_dask(X):
             raise TypeError("`gradient` takes no Dask collection; add up its results for each partition")
-        engine = self.parametric.bind(self.parametric.space.in_order(params))
+        engine = self._engine_with(params)
         slopes = engine.gradient(tables.read_rows(X, self._variables, missing), unknown)
         return dict(zip(self.parametric.params, slopes, strict=True))
 
@@ -140,7 +139,7 @@ class Model(DistributionQueries, SurpriseQueries, CompletionQueries):
         """The log probability of the circuit's condition: a float, or one for each row of `params`."""
         if not params:
             return self.circuit.log_mass
-        engine = self.parametric.bind(self.parametric.space.in_order(params))
+        engine = self._engine_with(params)
         return float(engine.log_evidence()[0]) if engine.sets is None else engine.log_evidence()
 
     @cached_property
@@ -163,7 +162,17 @@ class Model(DistributionQueries, SurpriseQueries, CompletionQueries):
     def _with(self, params: Params) -> "Model":
         if isinstance(params, Mapping) and not params:
             return self
-        return _ModelWithParams(self, self.parametric.bind(self.parametric.space.in_order(params)))
+        return _ModelWithParams(self, self._engine_with(params))
+
+    def _engine_with(self, params: Params | None) -> "ParamEngine":
+        return self._param_engine_type(self.parametric, self.parametric.space.in_order(params))
+
+    @cached_property
+    def _param_engine_type(self) -> "type[ParamEngine]":
+        """Imported once, and only when it is needed: an import in each call would slow a single row."""
+        from pclang.runtime.param_engine import ParamEngine
+
+        return ParamEngine
 
     def row_function(self) -> Any:
         """`log_prob` of one row of cells, as a function that `@numba.njit` code can call."""
@@ -196,5 +205,7 @@ class _ModelWithParams(Model):
             return None  # Numbers that would break a claim are refused, and the compiler's proof needs none.
         if self._model._determinism_fault is None and self.engine.keeps_supports():
             return None
-        faults = (determinism_fault(self.engine.engine_at(row).circuit) for row in self.engine.changes())
+        faults = (
+            determinism_fault(self.engine.engine_at(row).circuit) for row in self.engine.first_rows_of_sets()
+        )
         return next(filter(None, faults), None)

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from pclang import tables
-from pclang.api.lazy import lazy_on_dask
-from pclang.api.model_base import ModelBase, Names
-from pclang.api.params import takes_params
+from pclang.api.model_base import ModelBase, Names, lazy_on_dask, takes_params
 from pclang.circuit.arrays import Floats
 from pclang.runtime import alarms
 from pclang.runtime.answers import Unknown

@@ -41,7 +41,7 @@ class GpuParams:
     def evaluate(
         self, cells: DeviceArray, arrays: Sequence[DeviceArray], with_gradients: bool
     ) -> tuple[DeviceArray, list[DeviceArray]]:
-        """As `ParametricCircuit.row_gradients`, for arrays of the right shapes."""
+        """As `ParamEngine.row_gradients`, for arrays of the right shapes."""
         parametric, xp = self._parametric, self._gpu.xp
         if not self._serves or (cells is None and not parametric.is_unnormalized):
             raise NeedsHostRows

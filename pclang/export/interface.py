@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from pclang.circuit import Graph
@@ -229,8 +230,6 @@ class Interface:
     @property
     def posterior_starts(self) -> dict[int, int]:
         """Where each finite column's states begin in a row of posteriors."""
-        starts, start = {}, 0
-        for column in finite_columns(self.circuit):
-            starts[column] = start
-            start += len(self.circuit.variables[column].domain.states)
-        return starts
+        columns = finite_columns(self.circuit)
+        sizes = (len(self.circuit.variables[column].domain.states) for column in columns)
+        return dict(zip(columns, accumulate(sizes, initial=0), strict=False))

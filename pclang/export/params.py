@@ -84,7 +84,7 @@ class ParamFunctions:
         self._functions: dict[tuple[Any, ...], ParamFunction] = {}
 
     def driver(self, name: str, planner: Callable[[Graph], queries.Plan], graph: Graph) -> tuple[Driver, int]:
-        """And the outputs of a row."""
+        """The plan's driver, which is made once, and how many outputs it writes for a row."""
         if name not in self._drivers:
             self._drivers[name] = self._add_driver(name, plan := planner(graph)), plan.outputs
         return self._drivers[name]

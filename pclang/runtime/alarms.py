@@ -41,9 +41,9 @@ class ReferenceRows:
     def drawn(cls, engine: Engine, draws: int, seed: int) -> "ReferenceRows":
         if operator.index(draws) < 10:
             raise ValueError(f"draws must be at least 10, not {draws}")
-        query, stream = engine.query(queries.samples), _stream(seed)
+        query, stream = engine.query(queries.samples), Extras.for_draws(seed)
         return cls(
-            draws, lambda start, stop: query.run(np.empty((stop - start, 0)), Extras(stream, start))[0]
+            draws, lambda start, stop: query.run(np.empty((stop - start, 0)), stream.from_row(start))[0]
         )
 
     @classmethod
@@ -52,14 +52,8 @@ class ReferenceRows:
         if not len(rows.cells):
             raise DataError("the reference has no rows")
         query = engine.query(queries.conditional_samples)
-        cells = answers.conditioned(query, rows, "missing", Extras(_stream(seed)))
+        cells = answers.conditioned(query, rows, "missing", Extras.for_draws(seed))
         return cls(len(cells), lambda start, stop: cells[start:stop], is_drawn=False)
-
-
-def _stream(seed: int) -> int:
-    if not 0 <= operator.index(seed) < 2**64:
-        raise ValueError(f"a seed is a whole number from 0 to 2**64 - 1, not {seed}")
-    return int(np.uint64(seed).view(np.int64))
 
 
 def row_p_values(
@@ -99,8 +93,8 @@ def _without_unseen(rows: tables.Rows, unknown: Unknown | None) -> tuple[Floats,
 
     By default a state that a finite variable lacks is impossible, and a word for a number is an error.
     """
-    if unknown not in (None, "error", "missing", "impossible"):
-        raise ValueError(f'unknown must be "error", "missing" or "impossible", not {unknown!r}')
+    if unknown is not None and unknown not in answers.UNKNOWN:
+        raise answers.bad_unknown(unknown)
     is_outside = tables.outside(rows.cells, rows.variables)
     is_error = is_outside & [
         unknown == "error" or not (unknown or v.domain.is_finite) for v in rows.variables

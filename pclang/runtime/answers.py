@@ -15,16 +15,20 @@ from pclang.runtime.engine import NO_EXTRAS, NO_ROWS, CompiledQuery, Engine, Ext
 from pclang.tables import Rows
 
 Unknown = Literal["error", "missing", "impossible"]
-_UNKNOWN = get_args(Unknown)
+UNKNOWN = get_args(Unknown)
 _FAR = -1e6  # The difference of two logarithms of this size is off by about 1e-10.
+
+
+def bad_unknown(unknown: object) -> ValueError:
+    return ValueError(f'unknown must be "error", "missing" or "impossible", not {unknown!r}')
 
 
 def _answer(
     query: CompiledQuery, rows: Rows, cells: NDArray[Any], unknown: Unknown, stream: Extras
 ) -> tuple[Floats, Ints]:
     """The outputs, and the rows that are impossible."""
-    if unknown not in _UNKNOWN:
-        raise ValueError(f'unknown must be "error", "missing" or "impossible", not {unknown!r}')
+    if unknown not in UNKNOWN:
+        raise bad_unknown(unknown)
     if len(cells) == 1 and stream is NO_EXTRAS and (out := query.run_one(cells)) is not None:
         return out[None], NO_ROWS
     out, failed = query.run(cells, stream)

@@ -2,13 +2,13 @@
 
 import ctypes
 import gc
+import operator
 import struct
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import count
-from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -64,6 +64,19 @@ class Extras(NamedTuple):
     inputs: int = 0
     input_stride: int = 0
     input_row_step: int = 0
+
+    @classmethod
+    def for_draws(cls, seed: int, first_row: int = 0) -> "Extras":
+        """For the stream of random rows that a user's seed fixes."""
+        if not 0 <= operator.index(seed) < 2**64:
+            raise ValueError(f"a seed is a whole number from 0 to 2**64 - 1, not {seed}")
+        if not 0 <= operator.index(first_row) < 2**63:
+            raise ValueError(f"first_row is a whole number from 0 to 2**63 - 1, not {first_row}")
+        return cls(int(np.uint64(seed).view(np.int64)), first_row)
+
+    def from_row(self, row: int) -> "Extras":
+        """For the part of a batch that starts at this row."""
+        return self._replace(stream_row=self.stream_row + row)
 
 
 NO_EXTRAS = Extras()
@@ -300,7 +313,7 @@ class Engine:
                     is_huge = self.circuit.num_edges > _HUGE_EDGES
                     may_be_dropped = is_huge or any(isinstance(argument, tuple) for argument in arguments)
                     if may_be_dropped and len(self._last_uses) >= self._most_kept:
-                        oldest = min(self._last_uses.copy().items(), key=itemgetter(1))[0]
+                        oldest = min(self._last_uses.copy().items(), key=operator.itemgetter(1))[0]
                         del self._last_uses[oldest]
                         self._queries.pop(oldest, None)
                         if is_huge:

@@ -9,13 +9,15 @@ from pclang.circuit import Graph, families
 from pclang.circuit.arrays import owners
 from pclang.circuit.families.multivariate import COORDINATE
 from pclang.circuit.joint_leaves import joint_leaves, joint_normal
-from pclang.runtime.tractability import require_deterministic
+from pclang.errors import NotTractable
+from pclang.runtime.tractability import determinism_fault
 from pclang.transforms.collapse import collapse_finite_mixtures
 
 
 def entropy(circuit: Graph) -> float:
     """In nats. Terms that never overlap make it the expected entropy of the choices and leaves on a path."""
-    require_deterministic(circuit, "`entropy`")
+    if fault := determinism_fault(circuit):
+        raise NotTractable(f"`entropy` is exact only on a deterministic circuit, but {fault}")
     circuit = collapse_finite_mixtures(circuit)
     own = np.bincount(owners(circuit.child_starts), entr(circuit.convex_weights), circuit.num_nodes)
     own = own.astype(np.float64)  # With no edges at all, the counts are integers.

@@ -10,7 +10,7 @@ from pclang.runtime.engine import CompiledQuery, Extras
 
 
 class ParamDescent:
-    """`query` is a plan of the descent graph."""
+    """`query` is a plan of `descent`'s graph, in which each weight that is an input has become a node."""
 
     def __init__(self, layout: InputLayout, descent: DescentGraph, query: CompiledQuery) -> None:
         self._layout, self._descent, self.query = layout, descent, query

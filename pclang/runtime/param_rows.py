@@ -2,7 +2,7 @@
 
 NumPy takes tens of microseconds for a set of numbers, however few they are, and far longer if leaves have
 `param`s. This takes about one microsecond, but does each row on its own. It raises no errors: a call with
-any fault gets None, and `runtime.parametric` then runs it again and says what is wrong.
+any fault gets None, and `ParamEngine` then runs it again and says what is wrong.
 """
 
 import ctypes

@@ -1,7 +1,6 @@
-"""Refusing the queries that a circuit cannot answer exactly."""
+"""Whether a circuit is deterministic, which some queries need for an exact answer."""
 
 from pclang.circuit import Graph
-from pclang.errors import NotTractable
 
 
 def determinism_fault(circuit: Graph) -> str | None:
@@ -12,8 +11,3 @@ def determinism_fault(circuit: Graph) -> str | None:
 
     faults = determinism.check(circuit, first_only=True, exempt_categoricals=True).faults
     return faults[0].explain(circuit) if faults else None
-
-
-def require_deterministic(circuit: Graph, query: str) -> None:
-    if fault := determinism_fault(circuit):
-        raise NotTractable(f"{query} is exact only on a deterministic circuit, but {fault}")

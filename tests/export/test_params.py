@@ -9,6 +9,7 @@ import pytest
 import pclang
 from pclang.export import build
 from pclang.export.errors import BuildError
+from pclang.runtime.param_engine import ParamEngine
 from tests.export.support import compile_c, run, tool
 from tests.params.models import CONDITIONED, MIXTURE, gappy_rows, random_params, written
 
@@ -51,7 +52,7 @@ def test_a_shared_library(tmp_path):
     unanswered, out = call("gradient", (70, 7), rows, 70, NUMBERS)
     np.testing.assert_allclose(out[:69], np.c_[logs, slopes][:69], atol=1e-11)
     assert unanswered == 1 and np.isnan(out[69]).all()
-    log, slopes = model.parametric.row_gradients(None, [GIVEN.get(name) for name in START])
+    log, slopes = ParamEngine(model.parametric, [GIVEN.get(name) for name in START]).row_gradients(None)
     expected = np.r_[log, flat(dict(zip(START, slopes, strict=True)))[0]]
     np.testing.assert_allclose(call("log_evidence", 7, NUMBERS)[1], expected, atol=1e-12)
     for bad in (NUMBERS + 1, NUMBERS * np.nan, np.r_[0, 0, NUMBERS[2:]]):

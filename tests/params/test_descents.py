@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import pclang
-from pclang.runtime.parametric import ParamEngine
+from pclang.runtime.param_engine import ParamEngine
 from tests.params.models import CONDITIONED, MIXTURE, gappy_rows, random_params, stacked, written
 
 STORY = """param w = {w} param logits = {logits} param mean = {mean} param s = {s} param q = {q}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pclang
+from pclang.runtime.param_engine import ParamEngine
 
 # By PySDD 1.0.6, with the chances below: the log count, X[1]'s marginal, and the sum of (i + 1) × X[i]'s.
 PYSDD = {
@@ -19,6 +20,6 @@ def test_counts_and_marginals(public_data, name):
     model = pclang.compile(public_data / "formulas" / f"{name}.sdd")
     places = np.arange(len(model.params["p"]))
     p = (places % 9 + 1) / 10
-    (log_count,), ((slopes,),) = model.parametric.row_gradients(None, [p])
+    (log_count,), ((slopes,),) = ParamEngine(model.parametric, [p]).row_gradients(None)
     marginals = p + p * (1 - p) * slopes
     assert (log_count, marginals[1], marginals @ (places + 1)) == pytest.approx(PYSDD[name], rel=1e-10)

@@ -9,6 +9,7 @@ import pclang
 from pclang.circuit import LEAF, SUM, Builder
 from pclang.circuit.families import FAMILIES
 from pclang.fitting.ties import numbers_of, roles_of
+from pclang.runtime.param_engine import ParamEngine
 from tests.params.models import CONDITIONED, MIXTURE, gappy_rows, random_params, stacked, written
 from tests.support import reference
 from tests.support.circuits import random_circuit
@@ -41,7 +42,7 @@ def test_seeded_numbers_give_finite_differences(text):
         for params in (shared, each, each | {"q": shared["q"]}):
             expected = differences(lambda moved, rows=rows: model.log_prob(rows, params=moved).sum(), params)
             assert_close(model.gradient(rows, params=params), expected)
-    logs, slopes = model.parametric.row_gradients(None, list(each.values()))
+    logs, slopes = ParamEngine(model.parametric, list(each.values())).row_gradients(None)
     np.testing.assert_allclose(logs, model.log_evidence(params=each))
     expected = differences(lambda moved: model.log_evidence(params=moved).sum(), each)
     assert_close(dict(zip(each, slopes, strict=True)), expected)

@@ -14,6 +14,7 @@ from pclang.codegen.llvm.target import host as this_cpu
 from pclang.codegen.params.functions import emit_evaluation, emit_gradient, emit_inputs
 from pclang.codegen.params.layout import InputLayout
 from pclang.runtime import jit
+from pclang.runtime.param_engine import ParamEngine
 from tests.params.models import CONDITIONED, MIXTURE, gappy_rows, random_params, stacked, written
 from tests.params.test_leaf_slopes import SMOOTH, movable
 
@@ -75,7 +76,7 @@ def test_a_few_rows(text):
     rows, each = gappy_rows(model, 3), list(stacked([random_params(rng) for _ in range(3)]).values())
     for cells in (rows, None):
         for arrays in (each, [each[0], *(array[0] for array in each[1:])]):
-            logs, slopes = model.parametric.row_gradients(cells, arrays)
+            logs, slopes = ParamEngine(model.parametric, arrays).row_gradients(cells)
             found = model.parametric.for_few_rows(cells, arrays, 3, True)
             for ours, expected in zip([found[0], *found[1]], [logs, *slopes], strict=True):
                 np.testing.assert_allclose(ours, expected, rtol=1e-10, atol=1e-12, strict=True)
@@ -90,7 +91,7 @@ def test_correlated_leaves():
     rows = np.array([[0.5, 1, 3], [nan, 2, 1], [1, nan, nan], [nan] * 3, [-1, nan, 0]])
     arrays = [np.array([0.3, -1, 2]), np.array([[1, -0.4, 0.2], [-0.4, 3, 0.7], [0.2, 0.7, 0.5]])]
     (logs, slopes), found = (
-        parametric.row_gradients(rows, arrays),
+        ParamEngine(parametric, arrays).row_gradients(rows),
         parametric.for_few_rows(rows, arrays, 5, True),
     )
     for ours, expected in zip([found[0], *found[1]], [logs, *slopes], strict=True):
