@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import pclang
 from benchmarks.common import DATA, best_time, print_table
-from pclang.fitting import FitSettings, FitTarget, Weighted, run_em
+from pclang.fitting import FitSettings, FitTarget, LocalRows, run_fit
 from pclang.tables import read_rows
 from tests.fitting.files import hmm_text, mixture_text, params
 
@@ -76,10 +76,10 @@ def mixture(rng, size, columns, components=16):
 
 def compare(threads, title, name, circuit, rows, peer):
     options = {"smoothing": 0, "tolerance": 0, "threads": threads}
-    target, training = FitTarget(circuit), Weighted.of(rows)
+    target, training = FitTarget(circuit), LocalRows.of(rows)
 
     def loop(steps):
-        return run_em(target.layout, training, FitSettings(steps, **options))
+        return run_fit(target.layout, training, FitSettings(steps, **options))
 
     def whole():
         return pclang.fit(circuit, rows, iterations=LONG, **options)
@@ -98,7 +98,7 @@ def learned(threads, method):
     circuit = pclang.learn(table, method=method, tune=False)
     rows = read_rows(table, circuit.variables).cells
     settings = FitSettings(LONG, tolerance=0, threads=threads)
-    run_em(circuit, Weighted.of(rows), settings, progress=lambda _: ends.append(time.perf_counter()))
+    run_fit(circuit, LocalRows.of(rows), settings, progress=lambda _: ends.append(time.perf_counter()))
     model, step = pclang.compile(circuit, threads=threads), np.median(np.diff(ends))
     posteriors = best_time(lambda: model.posteriors(rows), 0.1)
     times = [f"{1e3 * posteriors:.1f}", f"{1e3 * step:.0f}", f"{step / posteriors:.1f}×"]

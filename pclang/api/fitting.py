@@ -8,8 +8,8 @@ from pclang.api.circuit import Circuit
 from pclang.circuit import Variable
 from pclang.circuit.arrays import Floats
 from pclang.files import StrPath
-from pclang.fitting import FitSettings, FitTarget, Iterate, read_weighted, run_em, uncertainty
-from pclang.fitting.rows import Training
+from pclang.fitting import FitSettings, FitTarget, Iterate, read_weighted, run_fit, uncertainty
+from pclang.fitting.rows import TrainingRows
 from pclang.tables.rows import is_dask
 
 
@@ -43,7 +43,7 @@ def fit(
     if validation is not None:
         column = weights if isinstance(weights, str) else None
         held_out = _read(validation, variables, column, missing, unknown)
-    fitted = run_em(target.layout, training, settings, validation=held_out, progress=progress)
+    fitted = run_fit(target.layout, training, settings, validation=held_out, progress=progress)
     if fitted.stop == "interrupted":
         warnings.warn("fitting was interrupted, and this is the best fit so far", stacklevel=2)
     return Circuit.of(target.result(fitted.best))
@@ -74,7 +74,7 @@ def _read(
     weights: Any,
     missing: Iterable[str],
     unknown: Literal["error", "missing"],
-) -> Training:
+) -> TrainingRows:
     if is_dask(data):
         from pclang.distributed import spread_collection
 

@@ -27,8 +27,8 @@ from pclang.cli._saving import save_circuit
 from pclang.tables import ReadOptions
 
 if TYPE_CHECKING:
-    from pclang.fitting import Fitted, Iterate
-    from pclang.fitting.rows import Training
+    from pclang.fitting import FitResult, Iterate
+    from pclang.fitting.rows import TrainingRows
 
 _INTERRUPTED = 130
 _STOPS = {
@@ -95,7 +95,7 @@ def command(
 
     DATA is a table's file, or a folder or pattern of Parquet files.
     """
-    from pclang.fitting import FitSettings, FitTarget, read_weighted, run_em  # Keeps Numba out of `--help`.
+    from pclang.fitting import FitSettings, FitTarget, read_weighted, run_fit  # Keeps Numba out of `--help`.
     from pclang.fitting.uncertainty import require_params, standard_errors
 
     check_circuit_output(output, table=data, validation_table=validation)
@@ -106,7 +106,7 @@ def command(
     variables = target.circuit.variables
     absent = named(missing, variables, "--missing")
 
-    def read(table: str) -> "Training":
+    def read(table: str) -> "TrainingRows":
         members = files_for_workers(table, output, scheduler)
         if not members:
             return read_weighted(table, variables, weights, absent, unknown, reading)
@@ -115,7 +115,7 @@ def command(
         return spread_files(members, variables, weights, absent, unknown, reading)
 
     with nullcontext() if scheduler is None else dask_client(scheduler), progress("fitting") as advance:
-        fitted = run_em(
+        fitted = run_fit(
             target.layout,
             training := read(data),
             settings,
@@ -148,7 +148,7 @@ def _note(latest: "Iterate") -> str:
     return f"log-likelihood {latest.log_likelihood:.6f}{held_out}{restart}"
 
 
-def _print_summary(fitted: "Fitted", output: Path, restarts: int) -> None:
+def _print_summary(fitted: "FitResult", output: Path, restarts: int) -> None:
     first, best, stop = fitted
     click.echo(f"log-likelihood of a row: {first.log_likelihood:.6f} before, {best.log_likelihood:.6f} after")
     if best.held_out is not None:

@@ -15,66 +15,64 @@ from pclang.distributed.partitions import ArrayPartition, block_ends, is_frame, 
 from pclang.distributed.shipping import Parcel, shipped
 from pclang.errors import DataError
 from pclang.files import StrPath
-from pclang.fitting.rows import PartSummary, Weighted, choose_weight_unit, read_part, width_floor
+from pclang.fitting.rows import LocalRows, PartSummary, choose_weight_unit, read_part, width_floor
 from pclang.fitting.statistics import Statistics
-from pclang.fitting.steps import Steps
+from pclang.fitting.steps import StepMaker
 from pclang.tables import ReadOptions
 
 _FAN_IN = 8
 Unknown = Literal["error", "missing"]
-Part = tuple[Weighted, int]
+Part = tuple[LocalRows, int]
 Reader = Callable[..., Part]
 
 
-class Spread:
-    """Each of `parts` is a persisted task that gives `Weighted` rows, which Dask rebuilds if it is lost."""
+class SpreadRows:
+    """Each of `parts` is a persisted task that gives `LocalRows`, which Dask rebuilds if it is lost."""
 
     def __init__(self, parts: Sequence[Any], starts: Ints, weight_unit: float = 1.0) -> None:
         self._parts, self._starts, self.weight_unit = parts, starts, weight_unit
-        self._parcels: dict[Steps, Any] = {}
+        self._parcels: dict[StepMaker, Any] = {}
 
     @property
     def height(self) -> int:
         return int(self._starts[-1])
 
-    def collapsed(self) -> "Spread":
+    def collapsed(self) -> "SpreadRows":
         """Equal rows are merged within each partition."""
-        parts = dask.persist(*self._each(Weighted.collapsed))
-        return Spread(parts, starts_of(dask.compute(*(part.height for part in parts))))
+        parts = dask.persist(*self._each(LocalRows.collapsed))
+        return SpreadRows(parts, starts_of(dask.compute(*(part.height for part in parts))))
 
-    def take(self, rows: Ints) -> Weighted:
+    def take(self, rows: Ints) -> LocalRows:
         order = np.argsort(rows)
         wanted = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
         pieces = dask.compute(
             *(
-                dask.delayed(_take)(part, own - start)
-                for number, (part, own, start) in enumerate(
-                    zip(self._parts, wanted, self._starts, strict=False)
-                )
+                dask.delayed(_take)(self._parts[number], own - self._starts[number])
+                for number, own in enumerate(wanted)
                 if len(own) or number == 0
             )
         )
         cells, weights = (np.concatenate(arrays)[np.argsort(order)] for arrays in zip(*pieces, strict=True))
-        return Weighted(cells, weights)
+        return LocalRows(cells, weights)
 
     def width_floors(self, columns: Sequence[int]) -> list[float]:
         """One column at a time, since a column's distinct values must meet on one worker."""
-        merged = (_folded(np.union1d, self._each(Weighted.distinct, column)) for column in columns)
+        merged = (_folded(np.union1d, self._each(LocalRows.distinct, column)) for column in columns)
         return [dask.delayed(width_floor)(distinct).compute() for distinct in merged]
 
-    def statistics(self, steps: Steps, values: Floats, only_likelihood: bool = False) -> Statistics:
+    def statistics(self, steps: StepMaker, values: Floats, only_likelihood: bool = False) -> Statistics:
         tasks = self._each(_statistics, self._parcel(steps), dask.delayed(values), only_likelihood)
         statistics: Statistics = _folded(add, tasks).compute()
         return statistics
 
-    def impossible_place(self, steps: Steps, values: Floats) -> str | None:
+    def impossible_place(self, steps: StepMaker, values: Floats) -> str | None:
         places = dask.compute(*self._each(_impossible_place, self._parcel(steps), dask.delayed(values)))
         return next(filter(None, places), None)
 
     def _each(self, task: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [dask.delayed(task)(part, *arguments) for part in self._parts]
 
-    def _parcel(self, steps: Steps) -> Any:
+    def _parcel(self, steps: StepMaker) -> Any:
         if steps not in self._parcels:
             self._parcels[steps] = shipped(steps).persist()
         return self._parcels[steps]
@@ -88,21 +86,21 @@ def _folded(combine: Callable[[Any, Any], Any], tasks: list[Any]) -> Any:
     return tasks[0]
 
 
-def _take(part: Weighted, rows: Ints) -> tuple[Floats, Floats]:
+def _take(part: LocalRows, rows: Ints) -> tuple[Floats, Floats]:
     return part.cells[rows], part.weights[rows]
 
 
-def _statistics(part: Weighted, parcel: Parcel, values: Floats, only_likelihood: bool) -> Statistics:
+def _statistics(part: LocalRows, parcel: Parcel, values: Floats, only_likelihood: bool) -> Statistics:
     return part.statistics(parcel.open(), values, only_likelihood)
 
 
-def _impossible_place(part: Weighted, parcel: Parcel, values: Floats) -> str | None:
+def _impossible_place(part: LocalRows, parcel: Parcel, values: Floats) -> str | None:
     return part.impossible_place(parcel.open(), values)
 
 
 def spread_collection(
     data: Any, variables: Sequence[Variable], weights: Any, missing: Iterable[str], unknown: Unknown
-) -> Spread:
+) -> SpreadRows:
     read = partial(read_part, variables=variables, missing=missing, unknown=unknown)
     if is_frame(data):
         if not isinstance(weights, str | None):
@@ -134,7 +132,7 @@ def spread_files(
     missing: Iterable[str],
     unknown: Unknown,
     options: ReadOptions,
-) -> Spread:
+) -> SpreadRows:
     """A partition for each file."""
     read = partial(
         read_part, variables=variables, weights=weights, missing=missing, unknown=unknown, options=options
@@ -153,14 +151,14 @@ def _read_block(read: "partial[Part]", block: Any, end: Any, weights: Any) -> Pa
     return read(ArrayPartition(block, read.keywords["variables"], end.item() - len(block)), weights=weights)
 
 
-def _spread(reads: Sequence[Any]) -> Spread:
+def _spread(reads: Sequence[Any]) -> SpreadRows:
     persisted = dask.persist(*(read[0] for read in reads), *(dask.delayed(_summary)(read) for read in reads))
     summaries = dask.compute(*persisted[len(reads) :])
     heights, unit = [summary.kept_rows for summary in summaries], choose_weight_unit(summaries)
     parts = [persisted[number] for number in np.flatnonzero(heights)]
     if unit != 1:
-        parts = dask.persist(*(dask.delayed(Weighted.in_units_of)(part, unit) for part in parts))
-    return Spread(parts, starts_of([height for height in heights if height]), unit)
+        parts = dask.persist(*(dask.delayed(LocalRows.in_units_of)(part, unit) for part in parts))
+    return SpreadRows(parts, starts_of([height for height in heights if height]), unit)
 
 
 def _summary(part: Part) -> PartSummary:

@@ -58,7 +58,7 @@ class _OnWorker:
 
 
 def shipped(original: Any) -> Any:
-    """A `Model` or `Steps` as one node of a task graph, whose value is a `Parcel`."""
+    """A `Model` or `StepMaker` as one node of a task graph, whose value is a `Parcel`."""
     if original not in _packed:
         content = pickle.dumps(_OnWorker(original))
         digest = hashlib.sha256(content).hexdigest()

@@ -1,11 +1,12 @@
-"""Fitting a circuit's numbers to data by expectation maximisation.
+"""Fitting a circuit's numbers to data, by expectation maximisation (EM) or by gradients.
 
-`param_ties` finds the `Ties` that a circuit's `param`s make among its numbers. `run_em` alternates
-`statistics` and `maximization`, and needs no file. `document` writes the result into the user's text.
+`target` says what is fitted, and `param_ties` finds the `Ties` that `param`s make among a circuit's numbers.
+`loop` alternates `statistics` and `maximization` or, where EM has no formula, has `ascent` climb the
+`objective`. It needs no file: `document` writes the result into the user's text.
 """
 
-from pclang.fitting.em import FitSettings, Fitted, Iterate, run_em
-from pclang.fitting.rows import Weighted, read_weighted
+from pclang.fitting.loop import FitResult, FitSettings, Iterate, run_fit
+from pclang.fitting.rows import LocalRows, read_weighted
 from pclang.fitting.target import FitTarget
 
-__all__ = ["FitSettings", "FitTarget", "Fitted", "Iterate", "Weighted", "read_weighted", "run_em"]
+__all__ = ["FitResult", "FitSettings", "FitTarget", "Iterate", "LocalRows", "read_weighted", "run_fit"]

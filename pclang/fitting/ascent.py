@@ -72,7 +72,7 @@ class _Round:
         return scale * (point.height - self._start.height), scale * unit * slopes
 
     def depth(self, position: Floats) -> tuple[float, Floats]:
-        """What is minimised, and its gradient."""
+        """How far the position is below the round's start, which SciPy minimises, and its gradient."""
         values = self._coordinates.values(self._whitening @ (self.unit * position))
         point = self._objective.at(values) if position.any() else self._start
         if point is None or not np.isfinite(point.height):

@@ -71,10 +71,8 @@ class FittedFile:
 
     def save(self, path: files.StrPath) -> None:
         """Arrays come first and replace nothing, so the file on disk always has its own."""
-        compressor, content = (
-            COMPRESSORS.get(Path(path).suffix.lower()),
-            self._importing_from(Path(path)).encode(),
-        )
+        compressor = COMPRESSORS.get(Path(path).suffix.lower())
+        content = self._importing_from(Path(path)).encode()
         target = Path(path).resolve()
         with without_unused_arrays(target, []), files.replacing(path) as draft:
             self._write_arrays(target.parent)

@@ -14,13 +14,20 @@ from pclang.codegen.params.space import ParamSpace
 from pclang.fitting.joints import has_closed_form, joint_slots
 from pclang.fitting.ties import Ties, pooled, roles_of, untied
 
-Method = Literal["bins", "trials", "closed", "scores"]
+Estimation = Literal["bins", "trials", "closed", "scores"]
+"""What a batch of leaves is estimated from.
+
+- "bins": the expected count of each state or bin.
+- "trials": the expected successes and failures of a chance.
+- "closed": a formula of the cells' moments.
+- "scores": the gradient of the log density, where there is no formula.
+"""
 
 
 class LeafBatch(NamedTuple):
     """Leaves of one family and domain that are estimated in one way."""
 
-    method: Method
+    method: Estimation
     family: Family
     domain: Domain
     nodes: Ints
@@ -45,7 +52,7 @@ class NoClosedForm(Exception):
     """EM has no formula for some leaf, or for some use of a `param`."""
 
 
-class Layout:
+class FitLayout:
     """What stays the same through a fit. It is plain data, so it can be sent to where the rows are."""
 
     def __init__(
@@ -101,7 +108,7 @@ class Layout:
             self.batches.append(batch)
 
     @classmethod
-    def untied(cls, circuit: Graph) -> "Layout":
+    def untied(cls, circuit: Graph) -> "FitLayout":
         """For fitting all weights and leaves."""
         try:
             return cls(circuit, untied(circuit), by_gradient=False)
@@ -116,7 +123,10 @@ class Layout:
             is_fixed[batch.nodes] = False
         return np.asarray(is_fixed)
 
-    def sketching(self) -> "Layout":
+    def numbers(self, values: Floats) -> Floats:
+        return self.ties.numbers(self.circuit, values)
+
+    def sketching(self) -> "FitLayout":
         layout = copy(self)
         layout.is_sketching = True
         return layout
@@ -131,11 +141,8 @@ class Layout:
         """The least and the greatest value of each lone unknown, as far as its direct uses tell."""
         least, most = np.full(len(self.ties.start), -np.inf), np.full(len(self.ties.start), np.inf)
         if self.space and (derived := self.ties.derived):
-            entries = slice(len(derived.unknowns))
-            least[derived.unknowns], most[derived.unknowns] = (
-                self.space.least[entries, 0],
-                self.space.most[entries, 0],
-            )
+            least[derived.unknowns] = self.space.least[: len(derived.unknowns), 0]
+            most[derived.unknowns] = self.space.most[: len(derived.unknowns), 0]
             return least, most
         for batch in self.batches:
             for position in batch.fitted:

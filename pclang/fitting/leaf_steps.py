@@ -9,18 +9,17 @@ import numpy as np
 from pclang.circuit.arrays import Floats
 from pclang.circuit.families import Leaves, host
 from pclang.fitting.joints import has_closed_form
-from pclang.fitting.layout import Layout, LeafBatch
+from pclang.fitting.layout import FitLayout, LeafBatch
 from pclang.fitting.objective import Coordinates, Objective
 from pclang.fitting.scores import Sketch
 from pclang.fitting.statistics import Statistics
-from pclang.fitting.ties import numbers_of
 
 _LENGTHS = 0.0, 1.0, 1 / 4, 1 / 16, 1 / 128  # Of the step that the leaf's information suggests.
 _MOST_STEPS = 30
 _LARGE_GAIN = 0.05  # For each row. Only a start that is far off gains more, and so earns another step.
 
 
-def leaves_stand_alone(layout: Layout) -> bool:
+def leaves_stand_alone(layout: FitLayout) -> bool:
     if layout.ties.derived or layout.is_unnormalized:
         return False
     if layout.joints and not has_closed_form(layout.joints, layout.ties.unknowns):
@@ -40,7 +39,7 @@ def step_each_leaf(objective: Objective, values: Floats, sketched: Statistics, f
         whitening = objective.whitening(coordinates, point)
         step = whitening @ (whitening.T @ coordinates.pull_back(values, point.slopes)) / sketched.weight
         tries = np.array([coordinates.values(length * np.nan_to_num(step)) for length in _LENGTHS])
-        numbers = np.array([numbers_of(layout.ties.apply(layout.circuit, each)) for each in tries])
+        numbers = np.array([layout.numbers(each) for each in tries])
         for number, sketch in sketched.sketches.items():
             batch = layout.batches[number]
             heights = _heights(batch, numbers, sketch, floors[batch.variables])

@@ -21,7 +21,7 @@ from pclang.syntax.tree import Syntax
 NAME = "numbers to fit"
 
 
-class Literals:
+class WrittenNumbers:
     def __init__(self, document: FittedFile) -> None:
         self._document, self._repeats = _without_repeats(document)
         document, module = self._document, parse(self._document.text, document.path)
@@ -127,14 +127,12 @@ def _numbers(root: Syntax | None, text: str) -> Iterator[Syntax]:
 
 
 def _fitted_entries(circuit: Graph) -> list[int]:
-    """Those that stand as they are for a probability or a leaf's parameter, and decide no structure."""
+    """The made-up `param`'s entries that are a probability or a leaf's parameter, and decide no structure."""
     graph = circuit.parametric
     assert graph and graph.bindings
     table = graph.bindings.expressions
-    entries, bound = (
-        table.params[NAME].entries,
-        np.concatenate([graph.bindings.weights, graph.bindings.parameters]),
-    )
+    entries = table.params[NAME].entries
+    bound = np.concatenate([graph.bindings.weights, graph.bindings.parameters])
     is_structure = (
         (roles_of(graph) == "") & (np.arange(len(bound)) >= graph.num_edges) & (bound != NO_EXPRESSION)
     )
@@ -145,8 +143,5 @@ def _fitted_entries(circuit: Graph) -> list[int]:
     structure = Evaluation(
         table, entries[:0], np.append(bound[is_structure], list(table.decisions)).astype(np.int64)
     )
-    return list(
-        np.flatnonzero(
-            np.isin(entries, np.concatenate(direct)) & ~np.isin(entries, structure.expressions)
-        ).tolist()
-    )
+    is_fitted = np.isin(entries, np.concatenate(direct)) & ~np.isin(entries, structure.expressions)
+    return list(np.flatnonzero(is_fitted).tolist())

@@ -9,7 +9,7 @@ from pclang.circuit.families.host import quiet
 from pclang.circuit.families.multivariate import joint_problems_of
 from pclang.errors import DataError
 from pclang.fitting.joints import JointMoments, JointSlots, floored
-from pclang.fitting.layout import Layout, LeafBatch
+from pclang.fitting.layout import FitLayout, LeafBatch
 from pclang.fitting.statistics import Statistics
 from pclang.fitting.ties import numbers_of, pooled
 
@@ -18,10 +18,10 @@ _NO_WEIGHT = 1e-100  # The statistics of a leaf with less may have underflowed.
 
 @quiet
 def maximize(
-    layout: Layout, values: Floats, statistics: Statistics, smoothing: float, floors: Floats
+    layout: FitLayout, values: Floats, statistics: Statistics, smoothing: float, floors: Floats
 ) -> Floats:
     """`floors` has, for each variable, the width below which its densities may not shrink."""
-    numbers = numbers_of(layout.ties.apply(layout.circuit, values))
+    numbers = layout.numbers(values)
     values = _share_out(layout, values, numbers, statistics, smoothing)
     for number, batch in enumerate(layout.batches):
         if batch.method == "closed":
@@ -31,7 +31,7 @@ def maximize(
 
 
 def _solve_joints(
-    layout: Layout, values: Floats, numbers: Floats, statistics: Statistics, floors: Floats
+    layout: FitLayout, values: Floats, numbers: Floats, statistics: Statistics, floors: Floats
 ) -> None:
     """The means first. Leaves that share a covariance then pool their moments about those."""
     unknowns = layout.ties.unknowns
@@ -49,7 +49,7 @@ def _solve_joints(
         )
 
 
-def require_valid(layout: Layout, circuit: Graph) -> None:
+def require_valid(layout: FitLayout, circuit: Graph) -> None:
     if (leaf := first_invalid(layout, circuit)) is not None:
         name = circuit.variables[circuit.leaf_variables[leaf]].name
         raise DataError(
@@ -58,7 +58,7 @@ def require_valid(layout: Layout, circuit: Graph) -> None:
         )
 
 
-def first_invalid(layout: Layout, circuit: Graph) -> int | None:
+def first_invalid(layout: FitLayout, circuit: Graph) -> int | None:
     numbers = numbers_of(circuit)
     for batch in layout.batches:
         if (is_invalid := batch.family.invalid(batch.leaves(numbers))).any():
@@ -70,7 +70,7 @@ def first_invalid(layout: Layout, circuit: Graph) -> int | None:
 
 
 def _share_out(
-    layout: Layout, values: Floats, numbers: Floats, statistics: Statistics, smoothing: float
+    layout: FitLayout, values: Floats, numbers: Floats, statistics: Statistics, smoothing: float
 ) -> Floats:
     ties, counts = layout.ties, statistics.counts.copy()
     failures = np.zeros_like(counts)
@@ -89,7 +89,7 @@ def _share_out(
 
 
 def _solve(
-    layout: Layout,
+    layout: FitLayout,
     batch: LeafBatch,
     values: Floats,
     columns: Floats,

@@ -15,11 +15,11 @@ from pclang.circuit import operations
 from pclang.circuit.arrays import Floats, Ints
 from pclang.circuit.families.host import quiet
 from pclang.errors import DataError
-from pclang.fitting.layout import Layout, LeafBatch
+from pclang.fitting.layout import FitLayout, LeafBatch
 from pclang.fitting.scores import own_information, scores_of
 from pclang.fitting.statistics import Statistics, flows
-from pclang.fitting.steps import Steps
-from pclang.fitting.ties import numbers_of, pooled
+from pclang.fitting.steps import StepMaker
+from pclang.fitting.ties import pooled
 
 _PROBES = 8
 _FLOOR_MARGIN, _FLOOR_STIFFNESS = 0.01, 60.0  # Rows that pull a width down move it less than the margin.
@@ -37,7 +37,7 @@ class Coordinates:
     A simplex is a softmax. A lone unknown moves by its logit, by its logarithm, or else as it is.
     """
 
-    def __init__(self, layout: Layout, origin: Floats) -> None:
+    def __init__(self, layout: FitLayout, origin: Floats) -> None:
         self._ties, self.origin = layout.ties, origin
         least, most = layout.ranges()
         self._in_simplex = layout.ties.simplexes >= 0
@@ -89,18 +89,14 @@ class Point(NamedTuple):
 class Objective:
     def __init__(
         self,
-        steps: Steps,
+        steps: StepMaker,
         statistics: Callable[[Floats], Statistics],
         smoothing: float,
         floors: Floats | None,
     ) -> None:
         """`floors` has, for each variable, the width below which its densities may not shrink."""
-        self.layout, self._steps, self._statistics, self._smoothing = (
-            steps.layout,
-            steps,
-            statistics,
-            smoothing,
-        )
+        self.layout, self._steps = steps.layout, steps
+        self._statistics, self._smoothing = statistics, smoothing
         self._floors = {} if floors is None else self.layout.shared_floors(floors)
         self._leaf_weights: dict[int, Floats] = {}
 
@@ -116,7 +112,7 @@ class Objective:
     @quiet
     def point(self, values: Floats, statistics: Statistics) -> Point:
         layout, ties = self.layout, self.layout.ties
-        numbers = numbers_of(ties.apply(layout.circuit, values))
+        numbers = layout.numbers(values)
         counts, height = statistics.counts.copy(), statistics.log_likelihood
         if normalization := self._steps.normalization(values):  # The derivatives of the log of its mass.
             counts[: layout.circuit.num_edges] -= flows(normalization, statistics.weight)
@@ -168,7 +164,7 @@ class Objective:
 
     def weigh_floors(self, point: Point) -> None:
         """From now on, each floor pushes back in proportion to its leaf's rows at this point."""
-        numbers = numbers_of(self.layout.ties.apply(self.layout.circuit, point.values))
+        numbers = self.layout.numbers(point.values)
         for number, floors in self._floors.items():
             batch = self.layout.batches[number]
             if number not in self._leaf_weights:  # A leaf that starts below its floor is not forced up.
@@ -204,7 +200,7 @@ class Objective:
         The optimiser's first step is then about EM's, however rarely a weight or a leaf is used.
         """
         layout, ties, values = self.layout, self.layout.ties, point.values
-        statistics, numbers = point.statistics, numbers_of(ties.apply(layout.circuit, values))
+        statistics, numbers = point.statistics, layout.numbers(values)
         roots = np.where(numbers > 0, np.sqrt(statistics.counts + self._smoothing) / numbers, 0.0)
         seconds = {}
         for number, scores in statistics.scores.items():
@@ -219,10 +215,8 @@ class Objective:
             roots[batch.table] = np.sqrt(np.einsum("iil->il", seconds[number]))
         for number, joint in enumerate(layout.joints):
             diagonal, weight = np.diag(joint.normal(numbers).precision), statistics.joints[number].weight
-            roots[joint.mean], roots[joint.cov] = (
-                np.sqrt(weight * diagonal),
-                np.sqrt(weight * np.outer(diagonal, diagonal) / 2),
-            )
+            roots[joint.mean] = np.sqrt(weight * diagonal)
+            roots[joint.cov] = np.sqrt(weight * np.outer(diagonal, diagonal) / 2)
         nearest_end = np.minimum(numbers, 1 - numbers)[layout.chances]
         roots[layout.chances] += np.where(nearest_end > 0, np.sqrt(self._smoothing) / nearest_end, 0.0)
         roots += np.sqrt(self._floor_penalty(numbers)[2])
@@ -253,13 +247,13 @@ def _fits_df(batch: LeafBatch) -> bool:
 
 
 @quiet
-def completed(steps: Steps, sketched: Statistics, values: Floats) -> Statistics:
+def statistics_from_sketches(steps: StepMaker, sketched: Statistics, values: Floats) -> Statistics:
     """The statistics at other values, as if each row were known to take the paths that it is expected to.
 
     Their log-likelihood is what a step of EM maximises, but for the error in the sketches.
     """
     layout, circuit = steps.layout, steps.circuit(values)
-    numbers, counts = numbers_of(layout.ties.apply(layout.circuit, values)), sketched.counts
+    numbers, counts = layout.numbers(values), sketched.counts
     scores = {
         number: scores_of(layout.batches[number], layout.batches[number].leaves(numbers), *sketch.points())
         for number, sketch in sketched.sketches.items()

@@ -16,7 +16,7 @@ from pclang.cuda.device import DeviceArray, Gpu
 from pclang.cuda.leaf_statistics import LeafKernels
 from pclang.cuda.queries import GpuQuery
 from pclang.fitting.joints import JointSlots
-from pclang.fitting.layout import Layout, LeafBatch
+from pclang.fitting.layout import FitLayout, LeafBatch
 from pclang.fitting.statistics import Expectation, Gather, Statistics
 from pclang.runtime.expectations import ExpectationStep
 
@@ -27,7 +27,7 @@ class GpuExpectation(Expectation):
     def __init__(
         self,
         gpu: Gpu,
-        layout: Layout,
+        layout: FitLayout,
         circuit: Graph,
         threads: int,
         previous: Expectation | None,

@@ -11,9 +11,9 @@ from pclang.circuit.arrays import Floats, Ints
 from pclang.circuit.evaluation import Evaluation
 from pclang.codegen.params.space import ParamSpace
 from pclang.fitting.joints import joint_slots
-from pclang.fitting.layout import Layout, NoClosedForm
+from pclang.fitting.layout import FitLayout, NoClosedForm
 from pclang.fitting.simplexes import LinearForm, LinearForms, Simplex, simplex_of
-from pclang.fitting.ties import Derived, Ties, roles_of
+from pclang.fitting.ties import DerivedSlots, Ties, roles_of
 
 _LEAST_LITERALS = 1e-100  # Literals under `normalize` cannot become 0, only be outweighed.
 
@@ -80,7 +80,7 @@ class Unknowns:
         self._repeats.append(repeats)
         return len(self._start) - 1
 
-    def ties(self, unknowns: Ints, factors: Floats, opposites: Ints, derived: Derived) -> Ties:
+    def ties(self, unknowns: Ints, factors: Floats, opposites: Ints, derived: DerivedSlots) -> Ties:
         start, repeats = np.array(self._start, dtype=np.float64), np.array(self._repeats, dtype=np.float64)
         masses = np.array([simplex.mass for simplex in self._members], dtype=np.float64)
         simplexes = np.array(self._simplex_numbers, dtype=np.int64)
@@ -113,18 +113,18 @@ def _exactly_within(items: Floats, times: Floats, mass: float, leaves_some: bool
     return np.asarray(grains * grain)
 
 
-def param_layout(circuit: Graph) -> tuple[Layout, Unknowns]:
+def param_layout(circuit: Graph) -> tuple[FitLayout, Unknowns]:
     """For EM if that has a formula for every use of the circuit's `param`s, and otherwise for gradients."""
     graph = circuit.parametric
     assert graph
     try:
         ties, found = _closed_ties(graph, graph is not circuit)
-        return Layout(graph, ties, by_gradient=False, is_unnormalized=graph is not circuit), found
+        return FitLayout(graph, ties, by_gradient=False, is_unnormalized=graph is not circuit), found
     except NoClosedForm:
         return gradient_layout(circuit)
 
 
-def gradient_layout(circuit: Graph, *, pins_scale: bool = False) -> tuple[Layout, Unknowns]:
+def gradient_layout(circuit: Graph, *, pins_scale: bool = False) -> tuple[FitLayout, Unknowns]:
     """Every entry is an unknown. With `pins_scale`, a total of 1 under `normalize` stays 1."""
     space = ParamSpace(circuit)
     found, evaluation = Unknowns(space.graph), space.evaluation
@@ -144,17 +144,17 @@ def gradient_layout(circuit: Graph, *, pins_scale: bool = False) -> tuple[Layout
     for entry in entries:
         found.lone(entry)
     slots = np.flatnonzero(found.slot_expressions != NO_EXPRESSION)
-    unknowns, positions = (
-        np.array([found.of_entry[entry] for entry in entries]),
-        evaluation.position(found.slot_expressions[slots]),
-    )
+    unknowns = np.array([found.of_entry[entry] for entry in entries])
+    positions = evaluation.position(found.slot_expressions[slots])
     none = np.full(len(found.slot_expressions), -1)
     ties = found.ties(
-        none, np.ones(len(none)), none, Derived(evaluation, unknowns, np.ones(len(entries)), slots, positions)
+        none,
+        np.ones(len(none)),
+        none,
+        DerivedSlots(evaluation, unknowns, np.ones(len(entries)), slots, positions),
     )
-    return Layout(
-        space.graph, ties, by_gradient=True, is_unnormalized=space.graph is not circuit, space=space
-    ), found
+    is_unnormalized = space.graph is not circuit
+    return FitLayout(space.graph, ties, by_gradient=True, is_unnormalized=is_unnormalized, space=space), found
 
 
 def _closed_ties(graph: Graph, is_unnormalized: bool) -> tuple[Ties, Unknowns]:
@@ -169,9 +169,8 @@ def _closed_ties(graph: Graph, is_unnormalized: bool) -> tuple[Ties, Unknowns]:
         """Each probability's unknown, or -1, and its factor."""
         simplex = simplex_of(forms, is_scaled=is_scaled)
         if simplex is None and is_scaled and None not in forms:
-            total = reduce(
-                LinearForm.plus, filter(None, forms)
-            )  # Dividing by a total that is always 1 does nothing.
+            # Dividing by a total that is always 1 does nothing.
+            total = reduce(LinearForm.plus, filter(None, forms))
             simplex = simplex_of(forms, is_scaled=False) if total == LinearForm(1.0) else None
         if simplex is None or (members := found.join(simplex[0])) is None:
             raise NoClosedForm
@@ -211,7 +210,7 @@ def _closed_ties(graph: Graph, is_unnormalized: bool) -> tuple[Ties, Unknowns]:
     shares = [(number, *share(number)) for number in _factors_of(found, expressions[edges])]
     given = np.array([each for each in shares if each[1] >= 0]).reshape(-1, 3).T
     evaluation = Evaluation(table, given[0].astype(np.int64), expressions[edges])
-    derived = Derived(
+    derived = DerivedSlots(
         evaluation, given[1].astype(np.int64), given[2], edges, evaluation.position(expressions[edges])
     )
     ties = found.ties(unknowns, factors, opposites, derived)

@@ -15,10 +15,10 @@ from pclang.circuit.families import BY_NAME, FAMILIES
 from pclang.codegen.llvm.target import host
 from pclang.codegen.plan import queries
 from pclang.errors import DataError, NotTractable
-from pclang.fitting.em import FitSettings, run_em
-from pclang.fitting.layout import Layout, NoClosedForm
-from pclang.fitting.rows import Training, Weighted
-from pclang.fitting.steps import Steps
+from pclang.fitting.layout import FitLayout, NoClosedForm
+from pclang.fitting.loop import FitSettings, run_fit
+from pclang.fitting.rows import LocalRows, TrainingRows
+from pclang.fitting.steps import StepMaker
 from pclang.fitting.ties import untied
 from pclang.runtime.engine import Engine, EngineOptions, Extras
 from pclang.runtime.threads import available
@@ -33,10 +33,10 @@ _FEWEST_SAMPLES, _MOST_SAMPLED_CELLS = 5_000, 10_000_000
 
 def prune(
     circuit: Graph,
-    training: Training,
+    training: TrainingRows,
     edges: int,
     *,
-    validation: Training | None = None,
+    validation: TrainingRows | None = None,
     threads: int | None = None,
     progress: Callable[[Graph], None] | None = None,
 ) -> Graph:
@@ -54,8 +54,8 @@ def prune(
     pruning = _pruning(circuit, training, threads)
     while True:
         smaller = pruning.to_size(max(edges, int(_KEPT_IN_A_ROUND * circuit.num_edges)))
-        # Rows become impossible only if nothing else reaches the size. That comes first if it is enough
-        # alone.
+        # If the size cannot be reached with every value still possible, drop what these rows never use:
+        # at once if that is enough, and otherwise once nothing else can go.
         if pruning.to_size(0).num_edges > edges:
             used = pruning.without_unused()
             if used.num_edges <= edges or smaller.num_edges == circuit.num_edges:
@@ -63,12 +63,11 @@ def prune(
         if smaller.num_edges == circuit.num_edges:
             raise NotTractable(
                 f"this circuit cannot be pruned to {edges:,} edges: it needs {smaller.num_edges:,} to "
-                f"give each of "
-                "these rows a chance"
+                "give each of these rows a chance"
             )
         is_last = smaller.num_edges <= edges
         settings = replace(_LAST_ROUND if is_last else _ROUND, threads=threads)
-        circuit = run_em(_layout(smaller), training, settings, validation=validation).best.circuit
+        circuit = run_fit(_layout(smaller), training, settings, validation=validation).best.circuit
         if progress:
             progress(circuit)
         if is_last:
@@ -76,7 +75,7 @@ def prune(
         pruning = _pruning(circuit, training, threads)
 
 
-def _with_samples(circuit: Graph, rows: Weighted, threads: int | None) -> Weighted:
+def _with_samples(circuit: Graph, rows: LocalRows, threads: int | None) -> LocalRows:
     """The rows, and if the circuit was learned from them, its own samples too.
 
     A learner stops short of fitting its rows as closely as it could, and refitting to those rows alone would
@@ -104,25 +103,25 @@ def _with_samples(circuit: Graph, rows: Weighted, threads: int | None) -> Weight
     if row_logs.mean() <= sample_logs.mean() + 2 * sample_logs.std() / math.sqrt(count):
         return rows
     weights = np.full(len(samples), _SAMPLES_FOR_A_ROW * rows.weights.sum() / len(samples))
-    return Weighted(
+    return LocalRows(
         np.asfortranarray(np.concatenate([rows.cells, samples])), np.concatenate([rows.weights, weights])
     )
 
 
-def mean_log_likelihood(circuit: Graph, rows: Training, threads: int | None) -> float:
+def mean_log_likelihood(circuit: Graph, rows: TrainingRows, threads: int | None) -> float:
     layout = _layout(replace(circuit, bindings=None))
-    statistics = rows.statistics(Steps(layout, threads), layout.ties.start, only_likelihood=True)
+    statistics = rows.statistics(StepMaker(layout, threads), layout.ties.start, only_likelihood=True)
     return statistics.log_likelihood / statistics.weight
 
 
-def _layout(circuit: Graph) -> Layout:
+def _layout(circuit: Graph) -> FitLayout:
     """For refitting every number, or if some leaf has no closed form, only weights and listed chances.
 
     Such leaves are a learner's tails and truncated pieces, which refitting slows down and overfits.
     """
     ties = untied(circuit)
     with suppress(NoClosedForm):
-        return Layout(circuit, ties, by_gradient=False)
+        return FitLayout(circuit, ties, by_gradient=False)
     is_listed = np.isin(
         circuit.leaf_families, [FAMILIES.index(BY_NAME[name]) for name in ("Bernoulli", "Categorical")]
     )
@@ -130,12 +129,12 @@ def _layout(circuit: Graph) -> Layout:
         np.ones(circuit.num_edges, dtype=np.bool_), np.repeat(is_listed, np.diff(circuit.parameter_starts))
     ]
     unknowns, opposites = (np.where(is_fitted, each, -1) for each in (ties.unknowns, ties.opposites))
-    return Layout(circuit, replace(ties, unknowns=unknowns, opposites=opposites), by_gradient=False)
+    return FitLayout(circuit, replace(ties, unknowns=unknowns, opposites=opposites), by_gradient=False)
 
 
-def _pruning(circuit: Graph, training: Training, threads: int | None) -> Pruning:
+def _pruning(circuit: Graph, training: TrainingRows, threads: int | None) -> Pruning:
     layout = _layout(circuit)
-    steps = Steps(layout, threads)
+    steps = StepMaker(layout, threads)
     statistics = training.statistics(steps, layout.ties.start)
     if statistics.log_likelihood == -math.inf:
         place = training.impossible_place(steps, layout.ties.start) or "a row"

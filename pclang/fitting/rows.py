@@ -11,14 +11,14 @@ from pclang.circuit import REAL, Variable
 from pclang.circuit.arrays import Floats, Ints, distinct_rows
 from pclang.errors import DataError
 from pclang.fitting.statistics import Statistics
-from pclang.fitting.steps import Steps
+from pclang.fitting.steps import StepMaker
 
 _HEAVIEST = 2.0**60
 _NEGLIGIBLE_WEIGHT = 1e-6  # Of the mean weight. One such row must not take all smoothing away.
 _SAMPLED_ROWS = 4096
 
 
-class Training(Protocol):
+class TrainingRows(Protocol):
     """What EM needs of its rows, which may be in this process or spread over others."""
 
     @property
@@ -27,18 +27,18 @@ class Training(Protocol):
     @property
     def weight_unit(self) -> float: ...
 
-    def collapsed(self) -> "Training": ...
+    def collapsed(self) -> "TrainingRows": ...
 
-    def take(self, rows: Ints) -> "Weighted": ...
+    def take(self, rows: Ints) -> "LocalRows": ...
 
     def width_floors(self, columns: Sequence[int]) -> list[float]: ...
 
-    def statistics(self, steps: Steps, values: Floats, only_likelihood: bool = False) -> Statistics: ...
+    def statistics(self, steps: StepMaker, values: Floats, only_likelihood: bool = False) -> Statistics: ...
 
-    def impossible_place(self, steps: Steps, values: Floats) -> str | None: ...
+    def impossible_place(self, steps: StepMaker, values: Floats) -> str | None: ...
 
 
-class Weighted(NamedTuple):
+class LocalRows(NamedTuple):
     """Rows × variables of float64 cells that are in their domains or NaN, and a weight for each row."""
 
     cells: Floats
@@ -48,17 +48,17 @@ class Weighted(NamedTuple):
     """What the user's weights have been divided by."""
 
     @classmethod
-    def of(cls, cells: Any) -> "Weighted":
+    def of(cls, cells: Any) -> "LocalRows":
         return cls(np.asfortranarray(cells, dtype=np.float64), np.ones(len(cells)))
 
     @property
     def height(self) -> int:
         return len(self.cells)
 
-    def take(self, rows: Ints) -> "Weighted":
-        return Weighted(self.cells[rows], self.weights[rows], lambda row: self.place(int(rows[row])))
+    def take(self, rows: Ints) -> "LocalRows":
+        return LocalRows(self.cells[rows], self.weights[rows], lambda row: self.place(int(rows[row])))
 
-    def in_units_of(self, unit: float) -> "Weighted":
+    def in_units_of(self, unit: float) -> "LocalRows":
         return self._replace(weights=self.weights / unit, weight_unit=unit) if unit != 1 else self
 
     def distinct(self, column: int) -> Floats:
@@ -68,14 +68,14 @@ class Weighted(NamedTuple):
     def width_floors(self, columns: Sequence[int]) -> list[float]:
         return [width_floor(self.distinct(column)) for column in columns]
 
-    def statistics(self, steps: Steps, values: Floats, only_likelihood: bool = False) -> Statistics:
+    def statistics(self, steps: StepMaker, values: Floats, only_likelihood: bool = False) -> Statistics:
         return steps.expectation(values)(self.cells, self.weights, only_likelihood=only_likelihood)
 
-    def impossible_place(self, steps: Steps, values: Floats) -> str | None:
+    def impossible_place(self, steps: StepMaker, values: Floats) -> str | None:
         row = steps.expectation(values).first_impossible(self.cells, self.weights)
         return None if row is None else self.place(row)
 
-    def collapsed(self) -> "Weighted":
+    def collapsed(self) -> "LocalRows":
         """Equal rows as one, if a sample shows that enough of them repeat."""
         sample = self.cells[:: max(1, len(self.cells) // _SAMPLED_ROWS)]
         if len(distinct_rows(sample)[0]) > 0.9 * len(sample) or self.weights.sum() > _HEAVIEST:
@@ -83,7 +83,7 @@ class Weighted(NamedTuple):
         firsts, numbers = distinct_rows(self.cells)
         order = np.argsort(firsts)
         rows, weights = firsts[order], np.bincount(numbers, self.weights)[order].astype(np.float64)
-        return Weighted(np.asfortranarray(self.cells[rows]), weights, lambda row: self.place(int(rows[row])))
+        return LocalRows(np.asfortranarray(self.cells[rows]), weights, lambda row: self.place(int(rows[row])))
 
 
 def read_weighted(
@@ -93,7 +93,7 @@ def read_weighted(
     missing: Iterable[str] = (),
     unknown: Literal["error", "missing"] = "error",
     options: tables.ReadOptions | None = None,
-) -> Training:
+) -> TrainingRows:
     """`weights` has a number for each row, or names the table's column that has them."""
     rows, total = read_part(data, variables, weights, missing, unknown, options)
     return rows.in_units_of(choose_weight_unit([PartSummary.of(rows, total)]))
@@ -108,7 +108,7 @@ class PartSummary(NamedTuple):
     total_weight: float
 
     @classmethod
-    def of(cls, rows: Weighted, all_rows: int) -> "PartSummary":
+    def of(cls, rows: LocalRows, all_rows: int) -> "PartSummary":
         return cls(
             rows.height, all_rows, float(rows.weights.min(initial=math.inf)), float(rows.weights.sum())
         )
@@ -130,7 +130,7 @@ def read_part(
     missing: Iterable[str],
     unknown: Literal["error", "missing"],
     options: tables.ReadOptions | None = None,
-) -> tuple[Weighted, int]:
+) -> tuple[LocalRows, int]:
     """The rows that have any weight, which may be none, and how many rows there are in all."""
     if unknown not in ("error", "missing"):
         raise ValueError(f'unknown must be "error" or "missing", not {unknown!r}')
@@ -150,9 +150,11 @@ def read_part(
         cells = np.asfortranarray(np.where(is_outside, np.nan, cells))
     checked = _checked_weights(rows, rows.cells[:, -1] if has_column else weights)
     if checked.all():
-        return Weighted(cells, checked, rows.place), len(cells)
+        return LocalRows(cells, checked, rows.place), len(cells)
     kept = np.flatnonzero(checked)
-    weighted = Weighted(np.asfortranarray(cells[kept]), checked[kept], lambda row: rows.place(int(kept[row])))
+    weighted = LocalRows(
+        np.asfortranarray(cells[kept]), checked[kept], lambda row: rows.place(int(kept[row]))
+    )
     return weighted, len(cells)
 
 

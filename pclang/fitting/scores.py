@@ -1,4 +1,4 @@
-"""What rows say about leaves that no few sums describe. Cells and weights are rows × leaves."""
+"""The statistics of leaves that EM has no formula for. Cells and weights are rows × leaves."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(48)
 _NEGLIGIBLE = 1e-14  # Of a leaf's weight.
 
 
-class Scores(NamedTuple):
+class LeafScores(NamedTuple):
     """Totals over rows, for each leaf, weighted by its share. g is the gradient of its log density."""
 
     weight: Floats
@@ -24,12 +24,12 @@ class Scores(NamedTuple):
     second: Floats
     """Parameters × parameters × leaves, of g's outer product."""
 
-    def plus(self, other: "Scores") -> "Scores":
-        return Scores(*map(np.add, self, other))
+    def plus(self, other: "LeafScores") -> "LeafScores":
+        return LeafScores(*map(np.add, self, other))
 
 
 @quiet
-def scores_of(batch: LeafBatch, leaves: Leaves, cells: Floats, weights: Floats) -> Scores:
+def scores_of(batch: LeafBatch, leaves: Leaves, cells: Floats, weights: Floats) -> LeafScores:
     """A missing cell must have the weight 0."""
     totals = weights.sum(axis=0)
     owners, rows = np.nonzero(_NEGLIGIBLE * totals[:, None] < weights.T)  # In a mixture, most are not.
@@ -50,11 +50,11 @@ def scores_of(batch: LeafBatch, leaves: Leaves, cells: Floats, weights: Floats) 
     second = np.zeros((len(first), *first.shape))
     for at, own in zip(batch.fitted, slopes, strict=True):
         first[at], second[at, list(batch.fitted)] = total(own), [total(own * others) for others in slopes]
-    return Scores(totals, total(logs[0]), first, second)
+    return LeafScores(totals, total(logs[0]), first, second)
 
 
 def own_information(batch: LeafBatch, leaves: Leaves) -> Floats:
-    """About the `second` of one row that is drawn from each leaf."""
+    """Each leaf's Fisher information, roughly: the expected `LeafScores.second` of one of its own draws."""
     cells = draw(batch.family, leaves, (1 + _NODES) / 2)
     return scores_of(batch, leaves, cells, np.broadcast_to(_NODE_WEIGHTS[:, None] / 2, cells.shape)).second
 

@@ -17,8 +17,8 @@ from pclang.circuit.normalization import Normalization
 from pclang.codegen.kernel.assembler import aligned_bytes
 from pclang.fitting import kernels
 from pclang.fitting.joints import JointMoments, JointSlots
-from pclang.fitting.layout import Layout, LeafBatch
-from pclang.fitting.scores import Scores, Sketch, bin_edges, scores_of
+from pclang.fitting.layout import FitLayout, LeafBatch
+from pclang.fitting.scores import LeafScores, Sketch, bin_edges, scores_of
 from pclang.fitting.ties import numbers_of
 from pclang.runtime.expectations import ExpectationStep
 from pclang.runtime.threads import for_each
@@ -38,28 +38,20 @@ class Statistics:
     """For the slot of each weight, and of each bin's probability."""
     moments: dict[int, Moments] = field(default_factory=dict)
     """By the number of the batch, as `scores` and `sketches` are."""
-    scores: dict[int, Scores] = field(default_factory=dict)
+    scores: dict[int, LeafScores] = field(default_factory=dict)
     sketches: dict[int, Sketch] = field(default_factory=dict)
     joints: dict[int, JointMoments] = field(default_factory=dict)
-    """By the position in `Layout.joints`."""
+    """By the position in `FitLayout.joints`."""
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        moments = {}
-        for key, theirs in other.moments.items():
-            ours = self.moments[key].about(theirs.origin)
-            moments[key] = Moments(theirs.origin, *map(add, ours[1:], theirs[1:]))
-        scores = {key: ours.plus(other.scores[key]) for key, ours in self.scores.items()}
-        sketches = {key: ours.plus(other.sketches[key]) for key, ours in self.sketches.items()}
-        joints = {key: ours.plus(other.joints[key]) for key, ours in self.joints.items()}
-        log_likelihood = self.log_likelihood + other.log_likelihood
         return Statistics(
             self.weight + other.weight,
-            log_likelihood,
+            self.log_likelihood + other.log_likelihood,
             self.counts + other.counts,
-            moments,
-            scores,
-            sketches,
-            joints,
+            {key: _added_moments(ours, other.moments[key]) for key, ours in self.moments.items()},
+            {key: ours.plus(other.scores[key]) for key, ours in self.scores.items()},
+            {key: ours.plus(other.sketches[key]) for key, ours in self.sketches.items()},
+            {key: ours.plus(other.joints[key]) for key, ours in self.joints.items()},
         )
 
     def scaled(self, factor: float) -> "Statistics":
@@ -72,6 +64,10 @@ class Statistics:
             moments,
             joints={key: each.scaled(factor) for key, each in self.joints.items()},
         )
+
+
+def _added_moments(ours: Moments, theirs: Moments) -> Moments:
+    return Moments(theirs.origin, *map(add, ours.about(theirs.origin)[1:], theirs[1:]))
 
 
 def flows(normalization: Normalization, weight: float, counts: Floats | None = None) -> Floats:
@@ -112,7 +108,7 @@ class Expectation:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: FitLayout,
         circuit: Graph,
         threads: int = 1,
         previous: "Expectation | None" = None,

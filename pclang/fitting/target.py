@@ -13,9 +13,9 @@ from pclang.diagnostics import Diagnostic, Span
 from pclang.errors import CircuitError, PclangError
 from pclang.files import StrPath
 from pclang.fitting.document import FittedFile, WrittenParams, document_of, with_params, written_afresh
-from pclang.fitting.em import Iterate
-from pclang.fitting.layout import Layout
-from pclang.fitting.literals import NAME, Literals
+from pclang.fitting.layout import FitLayout
+from pclang.fitting.literals import NAME, WrittenNumbers
+from pclang.fitting.loop import Iterate
 from pclang.fitting.objective import Coordinates
 from pclang.fitting.param_ties import Unknowns, param_layout
 from pclang.fitting.ties import roles_of
@@ -36,10 +36,10 @@ class FitTarget:
         self._written: WrittenParams | None
         self._document, self._written = (document, None) if document else document_of(circuit)
         graph = circuit.parametric
-        self._literals: Literals | None = None
+        self._literals: WrittenNumbers | None = None
         self._unknowns: Unknowns | None = None
         if graph is None:
-            self.layout = Layout.untied(circuit)
+            self.layout = FitLayout.untied(circuit)
             self._try_literals()
             return
         self._refuse_structure(graph)
@@ -62,13 +62,12 @@ class FitTarget:
         document = self._document
         if document is None or len(document.text) > HANDWRITTEN or dumps(self.circuit) in document.text:
             return
-        literals = Literals(document)
+        literals = WrittenNumbers(document)
         if literals.circuit is None:
             return
         layout, unknowns = param_layout(literals.circuit)
-        if (literals.is_story or layout.ties.freedom == self.layout.ties.freedom) and _loose_total(
-            layout
-        ) is None:
+        is_own_model = literals.is_story or layout.ties.freedom == self.layout.ties.freedom
+        if is_own_model and _loose_total(layout) is None:
             self.layout, self._unknowns, self._literals = layout, unknowns, literals
 
     @property
@@ -120,7 +119,7 @@ class FitTarget:
         return with_params(document, params, self._written).load()
 
 
-def _loose_total(layout: Layout) -> str | None:
+def _loose_total(layout: FitLayout) -> str | None:
     """A `param` whose probabilities add up to 1 at its starting numbers, but not near them."""
     ties = layout.ties
     if layout.space is None or ties.derived is None:

@@ -13,7 +13,7 @@ from pclang.fitting.joints import joint_slots
 
 
 def numbers_of(circuit: Graph) -> Floats:
-    """A *slot* is a position in this array."""
+    """All weights, and then all leaf parameters. A *slot* is a position in this array."""
     return np.concatenate([circuit.weights, circuit.parameters])
 
 
@@ -39,7 +39,7 @@ def pooled(unknowns: Ints, amounts: Floats, size: int) -> Floats:
 
 
 @dataclass(eq=False)
-class Derived:
+class DerivedSlots:
     """Slots that hold expressions. Each expression that those start from is a multiple of one unknown."""
 
     evaluation: Evaluation
@@ -94,7 +94,7 @@ class Ties:
     """For each unknown, how many times it counts towards its simplex's mass."""
     masses: Floats
     """For each simplex."""
-    derived: Derived | None = None
+    derived: DerivedSlots | None = None
 
     @property
     def freedom(self) -> int:
@@ -102,12 +102,16 @@ class Ties:
         is_free = (self.simplexes < 0) | (self.start > 0)
         return int(is_free.sum()) - len(np.unique(self.simplexes[is_free & (self.simplexes >= 0)]))
 
-    def apply(self, circuit: Graph, values: Floats) -> Graph:
+    def numbers(self, circuit: Graph, values: Floats) -> Floats:
+        """What each slot holds when the unknowns have these values."""
         numbers, slots = numbers_of(circuit), np.flatnonzero(self.unknowns >= 0)
         numbers[slots] = self.factors[slots] * values[self.unknowns[slots]]
         if self.derived:
             numbers[self.derived.slots] = self.derived.evaluate(values)[self.derived.positions, 0]
-        weights, parameters = np.split(numbers, [circuit.num_edges])
+        return numbers
+
+    def apply(self, circuit: Graph, values: Floats) -> Graph:
+        weights, parameters = np.split(self.numbers(circuit, values), [circuit.num_edges])
         return replace(circuit, weights=weights, parameters=parameters, bindings=None)
 
     def pull_back(self, values: Floats, slopes: Floats) -> Floats:
@@ -130,29 +134,21 @@ def untied(circuit: Graph, by_gradient: bool = False) -> Ties:
 
     For EM, a chance is in a simplex with its opposite.
     """
-    numbers, parents = numbers_of(circuit), owners(circuit.child_starts)
-    # The node whose simplex a slot is in; -1 for a lone parameter, and -2 for what is fixed.
-    nodes_of = np.full(len(numbers), -2)
-    nodes_of[: circuit.num_edges] = np.where(circuit.kinds[parents] == SUM, parents, -2)
-    is_chance = np.zeros(len(numbers), dtype=np.bool_)
-    for family, nodes, leaves in groups(circuit):
-        firsts = circuit.num_edges + circuit.parameter_starts[nodes]
-        for position, role in enumerate(family.roles):
-            if role == "shares":
-                for bins in family.bins(leaves):
-                    nodes_of[firsts[bins.chosen, None] + bins.positions] = nodes[bins.chosen, None]
-            elif role:
-                is_chance[firsts + position] = is_paired = role == "chance" and not by_gradient
-                nodes_of[firsts + position] = nodes if is_paired else -1
-    joints = joint_slots(circuit)
+    numbers, roles, joints = numbers_of(circuit), roles_of(circuit), joint_slots(circuit)
+    nodes = np.concatenate([owners(circuit.child_starts), owners(circuit.parameter_starts)])
+    is_chance = (roles == "chance") & (not by_gradient)
+    in_simplex = (circuit.kinds[nodes] == SUM) | (roles == "shares") | is_chance
+    is_fitted = in_simplex | (roles != "")
     for joint in joints:
-        nodes_of[joint.mean] = nodes_of[joint.cov[np.triu_indices(len(joint.mean))]] = -1
-    slots, chances = np.flatnonzero(nodes_of > -2), np.flatnonzero(is_chance)
+        is_fitted[joint.cov[np.tril_indices(len(joint.mean), -1)]] = False
+    slots, chances = np.flatnonzero(is_fitted), np.flatnonzero(is_chance)
     unknowns, opposites = np.full((2, len(numbers)), -1)
     unknowns[slots], opposites[chances] = np.arange(len(slots)), len(slots) + np.arange(len(chances))
     for joint in joints:  # A covariance stays symmetric.
         unknowns[joint.cov] = np.maximum(unknowns[joint.cov], unknowns[joint.cov.T])
     start = np.concatenate([numbers[slots], 1 - numbers[chances]])
-    simplexes = np.concatenate([nodes_of[slots], nodes_of[chances]])
+    simplexes = np.concatenate(
+        [np.where(in_simplex, nodes, -1)[slots], nodes[chances]]
+    )  # Numbered as their nodes.
     ones = np.ones(len(numbers)), np.ones(len(start)), np.ones(circuit.num_nodes)
     return Ties(unknowns, ones[0], opposites, start, simplexes, ones[1], ones[2])

@@ -9,8 +9,8 @@ from pclang.circuit.arrays import Floats
 from pclang.errors import DataError, NotTractable, PclangError
 from pclang.fitting.objective import Coordinates, Objective
 from pclang.fitting.param_ties import gradient_layout
-from pclang.fitting.rows import Training
-from pclang.fitting.steps import Steps
+from pclang.fitting.rows import TrainingRows
+from pclang.fitting.steps import StepMaker
 
 MOST_NUMBERS = 2_000
 _STEP = 1e-4
@@ -28,7 +28,7 @@ def require_params(circuit: Graph) -> Expressions:
     return table
 
 
-def standard_errors(circuit: Graph, training: Training, threads: int | None = None) -> dict[str, Floats]:
+def standard_errors(circuit: Graph, training: TrainingRows, threads: int | None = None) -> dict[str, Floats]:
     """From the observed information, which is found by differences of the exact gradient.
 
     A number that the rows do not determine gets infinity, and one that stays at 0 or 1 gets 0.
@@ -36,7 +36,7 @@ def standard_errors(circuit: Graph, training: Training, threads: int | None = No
     require_params(circuit)
     layout, unknowns = gradient_layout(circuit, pins_scale=True)
     start, weight_unit, training = layout.ties.start, training.weight_unit, training.collapsed()
-    steps, coordinates = Steps(layout, threads), Coordinates(layout, start)
+    steps, coordinates = StepMaker(layout, threads), Coordinates(layout, start)
     objective = Objective(steps, partial(training.statistics, steps), 0.0, None)
     if (centre := objective.at(start)) is None:
         raise DataError(
@@ -58,20 +58,14 @@ def standard_errors(circuit: Graph, training: Training, threads: int | None = No
         if any(ends):  # At the edge of what is valid, the difference is one-sided.
             up, down = (end or centre for end in ends)
             width = _STEP * sum(map(bool, ends))
-            change = coordinates.pull_back(down.values, down.slopes) - coordinates.pull_back(
-                up.values, up.slopes
-            )
-            bends[:, column], moves[:, column] = (
-                (scales * change)[free] / width,
-                (up.values - down.values) / width,
-            )
+            slopes_up, slopes_down = (coordinates.pull_back(end.values, end.slopes) for end in (up, down))
+            bends[:, column] = (scales * (slopes_down - slopes_up))[free] / width
+            moves[:, column] = (up.values - down.values) / width
     sizes, axes = np.linalg.eigh((bends + bends.T) / 2)
     # Just short of the top, the slope that is left gives a curved ridge a curvature of its own size.
     left = np.linalg.norm((scales * coordinates.pull_back(start, centre.slopes))[free])
-    is_flat, along = (
-        sizes <= _FLAT * centre.statistics.weight + min(3 * left, 1e-2 * centre.statistics.weight),
-        (moves @ axes) ** 2,
-    )
+    is_flat = sizes <= _FLAT * centre.statistics.weight + min(3 * left, 1e-2 * centre.statistics.weight)
+    along = (moves @ axes) ** 2
     variances = along[:, ~is_flat] @ (1 / sizes[~is_flat]) / weight_unit
     errors = np.where(along[:, is_flat].sum(axis=1) > 1e-4 * along.sum(axis=1), np.inf, np.sqrt(variances))
     return {

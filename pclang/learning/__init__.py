@@ -170,11 +170,11 @@ def learn_table(
 
 
 def _pruned(task: Task, learned: Learned, edges: int) -> Learned:
-    from pclang.fitting import Weighted, pruning
+    from pclang.fitting import LocalRows, pruning
 
     table = task.coding.table
     training, validation = (
-        Weighted(np.asfortranarray(table.cells[rows], dtype=np.float64), table.weights[rows])
+        LocalRows(np.asfortranarray(table.cells[rows], dtype=np.float64), table.weights[rows])
         for rows in table.informative_rows()
     )
     held_out = validation if validation.height else None

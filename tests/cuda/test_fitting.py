@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pclang
 from pclang.fitting import FitTarget
-from pclang.fitting.rows import Weighted
-from pclang.fitting.steps import Steps
+from pclang.fitting.rows import LocalRows
+from pclang.fitting.steps import StepMaker
 from tests.cuda.test_queries import MIXTURE, chain
 from tests.runtime import test_joint_normals
 from tests.support import circuits
@@ -33,8 +33,8 @@ def rows_of(circuit, size):
 def compare_statistics(seed):
     """Whole fits would not do here: an optimiser's path turns on the last digits, on a CPU too."""
     circuit = circuits.random_circuit(seed, 5, zeros=seed % 2)
-    layout, rows = FitTarget(circuit).layout, Weighted(rows_of(circuit, 200), np.arange(200) % 4 + 0.5)
-    cpu, cuda = (rows.statistics(Steps(layout, 1, name), layout.ties.start) for name in ("cpu", "cuda"))
+    layout, rows = FitTarget(circuit).layout, LocalRows(rows_of(circuit, 200), np.arange(200) % 4 + 0.5)
+    cpu, cuda = (rows.statistics(StepMaker(layout, 1, name), layout.ties.start) for name in ("cpu", "cuda"))
     assert_allclose(cuda.log_likelihood, cpu.log_likelihood, **CLOSE)
     assert_allclose(cuda.counts, cpu.counts, **CLOSE)
     for ours, theirs in ((cuda.moments, cpu.moments), (cuda.scores, cpu.scores)):

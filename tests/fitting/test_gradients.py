@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import pclang
-from pclang.fitting import FitSettings, Weighted, run_em
+from pclang.fitting import FitSettings, LocalRows, run_fit
 from tests.fitting.files import params
 
 RNG = np.random.default_rng(0)
@@ -106,7 +106,7 @@ def test_leaves_that_share_nothing_each_reach_their_own_maximum_in_a_few_steps()
         "circuit c = NegativeBinomial(N | n=2, p=0.5) * "
         "prod(Gamma(X[i] | shape=2, rate=1 / (1 + 9 * i)) for i in range(3))"
     )
-    fitted = run_em(circuit, Weighted.of(rows), FitSettings(iterations=15)).best.circuit
+    fitted = run_fit(circuit, LocalRows.of(rows), FitSettings(iterations=15)).best.circuit
     for column in 1, 2, 3:
         (leaf,) = np.flatnonzero(fitted.leaf_variables == column)
         shape, _, scale = stats.gamma.fit(rows[:, column], floc=0)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import pclang
-from pclang.fitting import FitSettings, Weighted, run_em
+from pclang.fitting import FitSettings, LocalRows, run_fit
 from tests.fitting.files import params
 from tests.params.test_gradients import assert_close, differences
 
@@ -78,8 +78,8 @@ def test_a_column_that_repeats_another_leaves_a_valid_leaf():
 def test_beside_a_leaf_with_no_formula_it_still_takes_one_step():
     text = f"""var X[3]: real var Y: real
     circuit c = MultivariateNormal(X | mean=[0, 0, 0], cov={IDENTITY}) * Gamma(Y | shape=1, rate=1)"""
-    rows = Weighted.of(np.c_[ROWS, np.exp(ROWS[:, 1])])
-    fitted = run_em(pclang.loads(text), rows, FitSettings(iterations=1)).best.circuit
+    rows = LocalRows.of(np.c_[ROWS, np.exp(ROWS[:, 1])])
+    fitted = run_fit(pclang.loads(text), rows, FitSettings(iterations=1)).best.circuit
     table = fitted.parameters[:15].reshape(3, 5)
     np.testing.assert_allclose(table[:, 1:], np.c_[ROWS.mean(axis=0), np.cov(ROWS.T, bias=True)])
 

@@ -11,8 +11,8 @@ from sklearn.mixture import GaussianMixture
 
 import pclang
 from pclang.circuit.families import BY_NAME
-from pclang.fitting import FitSettings, Weighted, run_em
-from pclang.fitting.layout import Layout
+from pclang.fitting import FitSettings, LocalRows, run_fit
+from pclang.fitting.layout import FitLayout
 from pclang.fitting.statistics import Expectation
 from tests.fitting.files import hmm_text, mixture_text, params
 from tests.support import reference
@@ -188,8 +188,8 @@ def test_a_collapse_is_kept_finite_and_smoothing_stops_it_at_the_resolution(leaf
 
 def test_statistics_add_up_over_parts_and_threads_change_no_digit():
     circuit = every_family_circuit()
-    cells, weights, *_ = Weighted.of(pclang.compile(circuit).sample(20_000, seed=0))
-    layout = pickle.loads(pickle.dumps(Layout.untied(circuit)))
+    cells, weights, *_ = LocalRows.of(pclang.compile(circuit).sample(20_000, seed=0))
+    layout = pickle.loads(pickle.dumps(FitLayout.untied(circuit)))
     expect = Expectation(layout, circuit)
     whole, threaded = expect(cells, weights), Expectation(layout, circuit, threads=3)(cells, weights)
     parts = expect(cells[:70], weights[:70]) + pickle.loads(pickle.dumps(expect(cells[70:], weights[70:])))
@@ -204,6 +204,6 @@ def test_statistics_add_up_over_parts_and_threads_change_no_digit():
 def test_a_shared_chain_is_fitted_with_no_file():
     lets = "".join(f"let n{i + 1} = 0.5 * n{i} + 0.5 * n{i}\n" for i in range(60))
     circuit = pclang.loads(f"var B: bool let n0 = Bernoulli(B | p=0.5) {lets} circuit c = n60")
-    fitted = run_em(circuit, Weighted.of([[1], [1], [1], [0]]), FitSettings(smoothing=0))
+    fitted = run_fit(circuit, LocalRows.of([[1], [1], [1], [0]]), FitSettings(smoothing=0))
     assert fitted.best.circuit.parameters == pytest.approx([0.75])
     assert fitted.stop == "converged"

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats
-from pclang.fitting import FitSettings, Weighted, run_em
+from pclang.fitting import FitSettings, LocalRows, run_fit
 from pclang.learning import cutset, hclt
 from pclang.learning.data.coding import WeightedRows, sample_of
 from pclang.learning.learnspn import tuning as learnspn
@@ -91,11 +91,11 @@ def _fit_refined(task: Task, circuit: Graph, budget: MemberBudget) -> FittedMemb
     cells = task.coding.table.cells
     # Smoothing would bring back the states that a cluster lacks, and with them another cluster's mean.
     smoothing = min(0.1, task.coding.most_smoothing)
-    fitted = run_em(
+    fitted = run_fit(
         circuit,
-        Weighted.of(cells[task.training])._replace(weights=task.coding.table.weights[task.training]),
+        LocalRows.of(cells[task.training])._replace(weights=task.coding.table.weights[task.training]),
         FitSettings(iterations=REFINING_STEPS, smoothing=smoothing, threads=1),
-        validation=Weighted.of(cells[task.validation]),
+        validation=LocalRows.of(cells[task.validation]),
         progress=lambda _: task.advance(),
     )
     if fitted.stop == "interrupted":

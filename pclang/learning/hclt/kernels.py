@@ -2,7 +2,7 @@
 
 Working arrays are states × rows, for CHUNK rows at a time.
 
-`fitting.run_em` can do the same job, but it rewrites a program's numbers after each batch. With batches of
+`fitting.run_fit` can do the same job, but it rewrites a program's numbers after each batch. With batches of
 256 rows, a pass over the jester table then takes over three times as long, and tuning makes hundreds of them.
 """
 

@@ -13,13 +13,13 @@ from pclang.circuit import Graph
 from pclang.circuit.arrays import Floats
 from pclang.errors import DataError
 from pclang.fitting.ascent import climb, maximize_roughly
-from pclang.fitting.layout import Layout
+from pclang.fitting.layout import FitLayout
 from pclang.fitting.leaf_steps import leaves_stand_alone, step_each_leaf
 from pclang.fitting.maximization import first_invalid, maximize
-from pclang.fitting.objective import Coordinates, Objective, completed
-from pclang.fitting.rows import Training
+from pclang.fitting.objective import Coordinates, Objective, statistics_from_sketches
+from pclang.fitting.rows import TrainingRows
 from pclang.fitting.statistics import Statistics
-from pclang.fitting.steps import Steps
+from pclang.fitting.steps import StepMaker
 
 _PATIENCE = 5  # Iterations with no better held-out likelihood, or none better from mini-batches.
 _STEP_DECAY = 0.6
@@ -63,31 +63,31 @@ class Iterate(NamedTuple):
         return self.log_likelihood if self.held_out is None else self.held_out
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     first: Iterate
     best: Iterate
     stop: str
     """Why the best run ended: "converged", "no better", "iterations" or "interrupted"."""
 
 
-def run_em(
-    circuit: Graph | Layout,
-    training: Training,
+def run_fit(
+    circuit: Graph | FitLayout,
+    training: TrainingRows,
     settings: FitSettings,
     *,
-    validation: Training | None = None,
+    validation: TrainingRows | None = None,
     progress: Callable[[Iterate], None] | None = None,
-) -> Fitted:
+) -> FitResult:
     """Of a plain circuit, all weights and leaves are fitted. An interrupt gives the best fit so far."""
-    layout = circuit if isinstance(circuit, Layout) else Layout.untied(circuit)
+    layout = circuit if isinstance(circuit, FitLayout) else FitLayout.untied(circuit)
     fitter = _Fitter(layout, training, validation, settings)
-    fitted: Fitted | None = None
-    earlier: Fitted | None = None
+    fitted: FitResult | None = None
+    earlier: FitResult | None = None
 
     def report(latest: Iterate, best: Iterate, stop: str) -> None:
         nonlocal fitted
         if earlier is None or best.score > earlier.best.score:
-            fitted = Fitted(fitted.first if fitted else latest, best, stop)
+            fitted = FitResult(fitted.first if fitted else latest, best, stop)
         if progress:
             progress(latest)
 
@@ -105,12 +105,16 @@ def run_em(
 
 class _Fitter:
     def __init__(
-        self, layout: Layout, training: Training, validation: Training | None, settings: FitSettings
+        self,
+        layout: FitLayout,
+        training: TrainingRows,
+        validation: TrainingRows | None,
+        settings: FitSettings,
     ) -> None:
         self.layout, self.settings, self.validation = layout, settings, validation
         self.is_batched = (settings.batch_size or math.inf) < training.height and not layout.by_gradient
-        self.steps, self.uncollapsed = Steps(layout, settings.threads, settings.device), training
-        self._sketching_steps = Steps(layout.sketching(), settings.threads, settings.device)
+        self.steps, self.uncollapsed = StepMaker(layout, settings.threads, settings.device), training
+        self._sketching_steps = StepMaker(layout.sketching(), settings.threads, settings.device)
         self.training = training if self.is_batched else training.collapsed()
         self.floors = np.full(len(layout.circuit.variables), _NARROWEST)
         if settings.smoothing > 0:
@@ -175,7 +179,9 @@ class _Fitter:
 
     def _maximize_on_sketches(self, values: Floats, statistics: Statistics) -> Floats | None:
         steps, smoothing = self._sketching_steps, self.settings.smoothing
-        objective = Objective(steps, partial(completed, steps, statistics), smoothing, self.floors)
+        objective = Objective(
+            steps, partial(statistics_from_sketches, steps, statistics), smoothing, self.floors
+        )
         if leaves_stand_alone(self.layout):
             return step_each_leaf(objective, self._maximize(values, statistics), statistics, self.floors)
         start = objective.at(values)
@@ -184,10 +190,10 @@ class _Fitter:
     def expect(
         self,
         values: Floats,
-        rows: Training,
+        rows: TrainingRows,
         only_likelihood: bool,
         may_fail: bool = False,
-        steps: Steps | None = None,
+        steps: StepMaker | None = None,
     ) -> Statistics:
         statistics = rows.statistics(steps or self.steps, values, only_likelihood)
         if statistics.log_likelihood == -math.inf and not may_fail:
