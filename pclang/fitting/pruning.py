@@ -49,8 +49,11 @@ def prune(
     circuit = replace(circuit, bindings=None, unnormalized=None, origin=None, log_mass=0.0)
     pruning = _pruning(circuit, training, threads)
     if pruning.to_size(0).num_edges <= edges:
-        training = _with_samples(circuit, training.take(np.arange(training.height)), threads)
-    training = training.collapsed()
+        rows = _with_samples(circuit, training.take(np.arange(training.height)), threads).collapsed()
+        # Many light samples must not be outweighed by the smoothing.
+        training = rows.in_units_of(min(1.0, float(rows.weights.mean())))
+    else:
+        training = training.collapsed()
     pruning = _pruning(circuit, training, threads)
     while True:
         smaller = pruning.to_size(max(edges, int(_KEPT_IN_A_ROUND * circuit.num_edges)))
