@@ -88,10 +88,8 @@ def _add_own_leaf(builder: Builder, coding: Coding, column: int, rows: Ints) -> 
     numeric, domain = coding.numerics.get(column), coding.table.variables[column].domain
     is_exact = np.isin(cells, numeric.atoms if numeric else cells)
     values, numbers = np.unique(cells[is_exact], return_inverse=True)
-    nodes, shares = (
-        add_values(builder, column, domain, values),
-        np.bincount(numbers, weights[is_exact]).astype(np.float64),
-    )
+    nodes = add_values(builder, column, domain, values)
+    shares = np.bincount(numbers, weights[is_exact]).astype(np.float64)
     if numeric and not is_exact.all():
         cells, weights = cells[~is_exact], weights[~is_exact]
         mean = float(np.average(cells, weights=weights))

@@ -101,9 +101,8 @@ class CutsetNetwork:
         branches = []
         for piece, share in enumerate(margin / margin.sum()):
             shares = (cells == piece) + share * (cells == len(margin))
-            branches.append(
-                self._branch(WeightedRows(rows[shares > 0], (weights * shares)[shares > 0]), others)
-            )
+            own = WeightedRows(rows[shares > 0], (weights * shares)[shares > 0])
+            branches.append(self._branch(own, others))
         return branches
 
     def _branch(self, sample: WeightedRows, columns: Ints) -> _Branch:

@@ -136,9 +136,8 @@ def _skewed(
     # Below a limit of half a step, a sample is recorded as 0 or as the step, and that does no harm.
     low, high = numeric.limits[0] * (numeric.limits[0] > numeric.step), numeric.limits[1]
     lognormal[ndtr((np.log(low) - mu) / sigma) + ndtr((mu - np.log(high)) / sigma) > MOST_SPILL] = -np.inf
-    gamma[
-        gammainc(shape, high * shape / mean) - gammainc(shape, max(low, 0) * shape / mean) < 1 - MOST_SPILL
-    ] = -np.inf
+    inside = gammainc(shape, high * shape / mean) - gammainc(shape, max(low, 0) * shape / mean)
+    gamma[inside < 1 - MOST_SPILL] = -np.inf
     return [
         ("LogNormal", {"mu": rounded(mu, np.minimum(sigma, 1)), "sigma": sigma}, lognormal),
         ("Gamma", {"shape": shape, "rate": rounded(shape / np.maximum(mean, LEAST_SD))}, gamma),

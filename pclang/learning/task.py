@@ -100,9 +100,8 @@ class Task:
         count = min(math.ceil(wanted_rows * parts / len(self.training)), parts)
         if self.validation.size or count == 1:
             return [self.split(parts)]
-        held_out = np.array_split(np.random.default_rng([self.seed]).permutation(self.training), parts)[
-            :count
-        ]
+        shuffled = np.random.default_rng([self.seed]).permutation(self.training)
+        held_out = np.array_split(shuffled, parts)[:count]
         return [
             (np.setdiff1d(self.training, part), self.coding.table.repeated_by_weight(np.sort(part)))
             for part in held_out

@@ -110,9 +110,8 @@ def _compare_values(own: Floats, usual: Floats, has_order: bool, is_drawn: bool)
     if counts.shape[1] < 2:
         return _TestResult()
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(pooled)
-    return _TestResult(
-        float(chi2.sf(((counts - expected) ** 2 / expected).sum(), counts.shape[1] - 1)), shift
-    )
+    statistic = ((counts - expected) ** 2 / expected).sum()
+    return _TestResult(float(chi2.sf(statistic, counts.shape[1] - 1)), shift)
 
 
 def _ranges(pooled: Floats, least: float) -> Ints:

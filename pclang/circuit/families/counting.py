@@ -13,7 +13,7 @@ from pclang.circuit.arrays import Bools, Floats, Ints
 from pclang.circuit.families import quadrature
 from pclang.circuit.families.base import Arguments, Family, Leaves
 from pclang.circuit.families.estimation import Moments
-from pclang.circuit.families.formula import Constants, Lanes, Math
+from pclang.circuit.families.formula import Constants, Lanes, Math, read_constants
 from pclang.circuit.families.host import NUMPY, quiet
 from pclang.circuit.families.parameters import invalid_parameter, order_problem, spell
 from pclang.circuit.families.smooth import DEEPEST_CUT
@@ -52,13 +52,6 @@ class CountTruncation(NamedTuple):
     log_below: Lanes
     log_above: Lanes
     """What the leaf has on those k, and on each side of them, before it is renormalised."""
-
-
-def load_constants(c: Constants) -> tuple[CountConstants, CountTruncation]:
-    size = len(CountConstants._fields)
-    return CountConstants(*(c[at] for at in range(size))), CountTruncation(
-        *(c[size + at] for at in range(len(CountTruncation._fields)))
-    )
 
 
 def _select(leaf: CountConstants, chosen: Ints) -> CountConstants:
@@ -195,7 +188,7 @@ class Counting(Family):
         )
 
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
-        leaf, kept = load_constants(c)
+        leaf, kept = read_constants(c, CountConstants, CountTruncation)
         k = x - leaf.start
         whole = m.where(k > 0.0, self.log_pmf(m, k, leaf), leaf.log_zero)
         return m.where((k >= kept.first) & (k < kept.stop), whole - kept.log_mass, -math.inf)
@@ -206,7 +199,7 @@ class Counting(Family):
         return first, stop
 
     def log_mass(self, m: Math, low: Lanes, high: Lanes, c: Constants) -> Lanes:
-        leaf, kept = load_constants(c)
+        leaf, kept = read_constants(c, CountConstants, CountTruncation)
         first, stop = self.offsets(m, low, high, leaf)
         first, stop = m.maximum(first, kept.first), m.minimum(stop, kept.stop)
         log_mass = m.minimum(self.whole_log_mass(m, first, stop, leaf) - kept.log_mass, 0.0)
@@ -233,7 +226,7 @@ class Counting(Family):
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
         """Small counts add up probabilities from 0. Large ones, and the far tail, search the tails."""
-        leaf, kept = load_constants(c)
+        leaf, kept = read_constants(c, CountConstants, CountTruncation)
         sd = m.sqrt(leaf.variance)
         # The draw's place in the leaf without truncation.
         below = m.exp(kept.log_below) + m.exp(kept.log_mass) * uniform

@@ -7,9 +7,9 @@ import numpy as np
 
 from pclang.circuit.arrays import Bools, Floats
 from pclang.circuit.families.base import Arguments, Leaves
-from pclang.circuit.families.counting import CountConstants, Counting, load_constants
+from pclang.circuit.families.counting import CountConstants, Counting, CountTruncation
 from pclang.circuit.families.estimation import Moments, Role
-from pclang.circuit.families.formula import Constants, Lanes, Math
+from pclang.circuit.families.formula import Constants, Lanes, Math, read_constants
 from pclang.circuit.families.host import NUMPY, quiet
 from pclang.circuit.families.parameters import (
     HIGH,
@@ -180,7 +180,7 @@ class Geometric(NegativeBinomial):
         return _times(m, first, log_q) + m.call(log_complement, (stop - first) * log_q)
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
-        leaf, kept = load_constants(c)
+        leaf, kept = read_constants(c, CountConstants, CountTruncation)
         log_q = m.log1p(0.0 - leaf.p)
         share = 0.0 - m.expm1((kept.stop - kept.first) * log_q)  # Of the counts from the first kept one up.
         k = kept.first + m.floor(m.log1p(0.0 - uniform * share) / log_q)

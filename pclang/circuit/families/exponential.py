@@ -8,7 +8,7 @@ import numpy as np
 from pclang.circuit.arrays import Bools, Floats
 from pclang.circuit.families.base import Leaves
 from pclang.circuit.families.estimation import Moments
-from pclang.circuit.families.formula import Constants, Lanes, Math
+from pclang.circuit.families.formula import Constants, Lanes, Math, read_constants
 from pclang.circuit.families.host import NUMPY, quiet
 from pclang.circuit.families.parameters import HIGH, LOW, SCALE, Parameter
 from pclang.circuit.families.special.elementary import clip, log_complement, polynomial
@@ -23,10 +23,6 @@ class _DecayConstants(NamedTuple):
     high: Lanes
     kept: Lanes
     log_kept: Lanes
-
-    @classmethod
-    def load(cls, c: Constants) -> "_DecayConstants":
-        return cls(*(c[position] for position in range(len(cls._fields))))
 
 
 def _log_decayed(m: Math, rate: Lanes, width: Lanes) -> Lanes:
@@ -65,12 +61,12 @@ class Exponential(Truncatable):
         return Leaves.of_columns(leaves.domain, *self._decay(leaves))
 
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
-        leaf = _DecayConstants.load(c)
+        (leaf,) = read_constants(c, _DecayConstants)
         inside = (x >= leaf.first) & (x <= leaf.last)
         return m.where(inside, leaf.log_height - leaf.rate * (x - leaf.first), -math.inf)
 
     def log_mass(self, m: Math, low: Lanes, high: Lanes, c: Constants) -> Lanes:
-        leaf = _DecayConstants.load(c)
+        (leaf,) = read_constants(c, _DecayConstants)
         everything = (low <= leaf.first) & (high > leaf.last)
         low, high = m.maximum(low, leaf.first), m.minimum(high, leaf.high)
         log_mass = (
@@ -79,7 +75,7 @@ class Exponential(Truncatable):
         return m.where(everything, 0.0, m.where(low < high, m.minimum(log_mass, 0.0), -math.inf))
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
-        leaf = _DecayConstants.load(c)
+        (leaf,) = read_constants(c, _DecayConstants)
         offset = (0.0 - m.log1p(0.0 - uniform * leaf.kept)) / leaf.rate
         offset = m.where(leaf.kept > 1e-20, offset, uniform * (leaf.high - leaf.first))
         return clip(m, leaf.first + offset, leaf.first, leaf.last)

@@ -5,6 +5,7 @@ it emits vector IR. So it may not branch in Python on a value, only with `where`
 """
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any, Protocol
 
 Lanes = Any
@@ -16,6 +17,12 @@ class Constants(Protocol):
 
     def __getitem__(self, position: int | Lanes) -> Lanes:
         """A computed position is a whole number, and must be in range in every lane."""
+
+
+def read_constants(c: Constants, *kinds: Any) -> Any:
+    """A named tuple of each of these kinds, from a leaf's constants in their order."""
+    positions = count()
+    return [kind(*[c[next(positions)] for _ in kind._fields]) for kind in kinds]
 
 
 class Math(Protocol):

@@ -15,7 +15,7 @@ import numpy as np
 from pclang.circuit.arrays import Floats, Ints
 from pclang.circuit.families import quadrature
 from pclang.circuit.families.base import Leaves
-from pclang.circuit.families.formula import Constants, Lanes, Math
+from pclang.circuit.families.formula import Constants, Lanes, Math, read_constants
 from pclang.circuit.families.host import NUMPY, quiet
 from pclang.circuit.families.parameters import invalid_parameter
 from pclang.circuit.families.special.elementary import clip, log_add
@@ -151,11 +151,6 @@ class SmoothDensity(Truncatable, Generic[Shape]):
 
     # Formulas
 
-    def _load(self, c: Constants) -> tuple[Shape, _Truncation]:
-        size = len(self.shape_type._fields)
-        shape = self.shape_type(*(c[position] for position in range(size)))
-        return shape, _Truncation(*(c[size + position] for position in range(len(_Truncation._fields))))
-
     def _bound(self, m: Math, bound: Lanes, shape: Shape) -> Lanes:
         """A bound, moved into the support. Any mass below the first cell belongs to that cell."""
         bottom, first, top = self.ends_of(shape)
@@ -213,20 +208,19 @@ class SmoothDensity(Truncatable, Generic[Shape]):
             log_below[cut], log_above[cut] = below.towards(NUMPY, LOWER), above.towards(NUMPY, UPPER)
             log_share = log_kept[cut] - np.minimum(below.log_mass, above.log_mass)
             flat[cut] = (log_share < math.log(1e-6)) & (self.span(NUMPY, *ends, part) < 1e-6)
-        truncation = _Truncation(
-            *self.end_cells(*parameters, low, high), high, log_kept, log_below, log_above, flat
-        )
+        first, last = self.end_cells(*parameters, low, high)
+        truncation = _Truncation(first, last, high, log_kept, log_below, log_above, flat)
         return Leaves.of_columns(leaves.domain, *shape, *truncation)
 
     def log_density(self, m: Math, x: Lanes, c: Constants) -> Lanes:
-        shape, cut = self._load(c)
+        shape, cut = read_constants(c, self.shape_type, _Truncation)
         whole = self.whole_log_density(m, x, shape)
         if not self.truncates and self.bottom == -math.inf:
             return whole
         return m.where((x >= cut.first) & (x <= cut.last), whole - cut.log_kept, -math.inf)
 
     def log_mass(self, m: Math, low: Lanes, high: Lanes, c: Constants) -> Lanes:
-        shape, cut = self._load(c)
+        shape, cut = read_constants(c, self.shape_type, _Truncation)
         everything = (low <= cut.first) & (high > cut.last)
         low = self._bound(m, m.maximum(low, cut.first), shape)
         high = self._bound(m, m.minimum(high, cut.high), shape)
@@ -234,7 +228,7 @@ class SmoothDensity(Truncatable, Generic[Shape]):
         return m.where(everything, 0.0, m.where(low < high, log_mass, -math.inf))
 
     def draw(self, m: Math, uniform: Lanes, c: Constants) -> Lanes:
-        shape, cut = self._load(c)
+        shape, cut = read_constants(c, self.shape_type, _Truncation)
         if self.truncates:
             log_below = m.call(log_add, cut.log_below, cut.log_kept + m.log(uniform))
             log_above = m.call(log_add, cut.log_above, cut.log_kept + m.log1p(0.0 - uniform))
@@ -252,7 +246,8 @@ class SmoothDensity(Truncatable, Generic[Shape]):
     def _split(self, leaves: Leaves) -> tuple[Shape, _Truncation]:
         prepared = self.prepare(leaves)
         columns: Any = prepared.columns(len(self.shape_type._fields) + len(_Truncation._fields))
-        return self._load(columns)
+        shape, cut = read_constants(columns, self.shape_type, _Truncation)
+        return shape, cut
 
     @quiet
     def peak(self, leaves: Leaves) -> tuple[Floats, Floats]:

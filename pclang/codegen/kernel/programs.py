@@ -18,10 +18,7 @@ from pclang.codegen.kernel.instructions.pairs import PairAssembler
 from pclang.codegen.kernel.instructions.results import assemble_result, assemble_underflow_watch
 from pclang.codegen.kernel.instructions.row_columns import assemble_neighbours
 from pclang.codegen.kernel.instructions.single_chains import Float32Chain, assemble_chain, link_layers
-from pclang.codegen.kernel.instructions.small_steps import (
-    SmallStep,
-    assemble_small_step,
-)
+from pclang.codegen.kernel.instructions.small_steps import SmallStep, assemble_small_step
 from pclang.codegen.kernel.instructions.sums import SumAssembler
 from pclang.codegen.kernel.instructions.sweeps import SweepAssembler
 from pclang.codegen.kernel.instructions.tallies import assemble_tally, assemble_weighting

@@ -38,9 +38,8 @@ def suits_few_rows(circuit: Graph) -> bool:
         suits = _SUITS_FEW_ROWS[circuit] = bool(
             circuit.num_nodes < LEAST_NODES
             and not circuit.parametric
-            and max(_LEAST_EDGES_FOR_FEW_ROWS, 4 * leaves)
-            <= edges
-            <= _MOST_EDGES_PER_NODE * circuit.num_nodes
+            and edges >= max(_LEAST_EDGES_FOR_FEW_ROWS, 4 * leaves)
+            and edges <= _MOST_EDGES_PER_NODE * circuit.num_nodes
             and len(circuit.variables) <= _MOST_VARIABLES_FOR_FEW_ROWS
             and all(variable.domain.is_finite for variable in circuit.variables)
         )

@@ -184,12 +184,8 @@ class EnsembleSearch:
         """When to stop searching, so that there is time to refit the members and to check the mixture."""
         seconds = [member.seconds for member in self._members]
         again = 1.3 * max(sum(seconds) / self._task.threads, *seconds) if self._refits else 0.0
-        return (
-            self._task.started
-            + (1 - RESERVED_SHARE) * self._budget
-            - 1.5 * self._check_time(self._members)
-            - again
-        )
+        reserved = RESERVED_SHARE * self._budget + 1.5 * self._check_time(self._members) + again
+        return self._task.started + self._budget - reserved
 
 
 def _size_to_check(circuit: Graph) -> float:

@@ -103,9 +103,8 @@ class ColumnPieces:
         if (is_heap := np.isin(cells, heaps.values)).any():
             heaped = heaps.weights[heaps.values.searchsorted(cells[is_heap])] / step
             logs[is_heap] = np.logaddexp(logs[is_heap], np.log(heaped))
-        totals = np.bincount(np.append(pieces, heaps.pieces), np.append(weights, heaps.weights))[
-            pieces[found]
-        ]
+        by_piece = np.bincount(np.append(pieces, heaps.pieces), np.append(weights, heaps.weights))
+        totals = by_piece[pieces[found]]
         logs -= np.log(np.maximum(totals - own, totals / 4))
         return np.where(np.isnan(cells) | np.isin(cells, points), 0.0, logs)
 

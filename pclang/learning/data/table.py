@@ -50,11 +50,8 @@ class TrainingTable:
         return rows[is_training], rows[~is_training]
 
     def repeated_by_weight(self, rows: Ints) -> Ints:
-        return (
-            rows
-            if self.training_weights is None or not len(rows)
-            else repeated_by_weight(rows, self.weights[rows])
-        )
+        is_even = self.training_weights is None or not len(rows)
+        return rows if is_even else repeated_by_weight(rows, self.weights[rows])
 
 
 def repeated_by_weight(rows: Ints, weights: Floats) -> Ints:

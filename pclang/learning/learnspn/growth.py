@@ -59,10 +59,8 @@ def grow(
 ) -> SliceTree:
     """`advance` is told of each share of the work as it is done."""
     codes, width, size = coding.codes, len(coding.is_bool), float(sample.weights.sum())
-    counter, group_columns = (
-        StatisticsCounter(codes, coding.table.cells),
-        ColumnGrouper(codes, size, significance),
-    )
+    counter = StatisticsCounter(codes, coding.table.cells)
+    group_columns = ColumnGrouper(codes, size, significance)
     split_rows = RowSplitter(codes, len(sample.rows), effort)
     stack = [_Slice(*sample, size, np.arange(width), np.full(width, -1))]
     done: list[tuple[int, int, float, Ints, Ints, Floats]] = []

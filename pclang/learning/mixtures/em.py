@@ -49,9 +49,8 @@ def gather_statistics(
         )
         products = (draws @ ((filled + np.nan_to_num(z)) / 2)).reshape(-1, width, width)
         statistics.dense[:, 1 : layout.first_pair] += draws.sum(axis=1).reshape(-1, width)
-        statistics.dense[:, layout.first_pair : layout.first_alone] += (products + products.swapaxes(1, 2))[
-            :, *layout.pairs
-        ]
+        symmetric = products + products.swapaxes(1, 2)
+        statistics.dense[:, layout.first_pair : layout.first_alone] += symmetric[:, *layout.pairs]
     return statistics
 
 

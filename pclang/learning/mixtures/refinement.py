@@ -123,10 +123,8 @@ class _Tilts:
         self._most_growth = most_growth
         means = clusters.shares @ basis
         self._variances = _float32s(np.maximum(clusters.shares @ basis**2 - means**2, 0))
-        self._covariances, self._log_sizes = (
-            _float32s(clusters.covariances),
-            _float32s(np.log(clusters.sizes)),
-        )
+        self._covariances = _float32s(clusters.covariances)
+        self._log_sizes = _float32s(np.log(clusters.sizes))
         self._centres = _float32s(np.hstack([clusters.means, means]))
         self.numbers = np.zeros((len(means), 1 + self._centres.shape[1]), np.float32)
         self.bias, self.slopes = self.numbers[:, :1], self.numbers[:, 1:]

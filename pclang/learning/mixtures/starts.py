@@ -98,9 +98,8 @@ def by_tree(points: RowPoints, count: int, outcomes: Floats, random: Generator) 
             for kept, tried in ((best, gain), (best_axes, axes), (best_cuts, cuts)):
                 kept[is_better] = tried[is_better]
         # A large node is split first, so that the last level does not spend the leaves on noise.
-        wanted = np.argsort(-best * np.sqrt(sizes), kind="stable")[
-            : min(count - len(sizes), len(sizes) // 2 + 1)
-        ]
+        room = min(count - len(sizes), len(sizes) // 2 + 1)
+        wanted = np.argsort(-best * np.sqrt(sizes), kind="stable")[:room]
         is_split = np.isin(np.arange(len(sizes)), wanted) & (best > 0)
         if not is_split.any():
             break

@@ -35,9 +35,8 @@ def outcomes_of(features: Features, target: int, random: Generator, residual: bo
     else:
         outcomes = z_of(features, target)
         if residual:
-            inputs = features.dense[:, : layout.first_pair][
-                :, np.append(True, layout.joint_columns != target)
-            ]
+            is_input = np.append(True, layout.joint_columns != target)
+            inputs = features.dense[:, : layout.first_pair][:, is_input]
             outcomes = outcomes - inputs @ np.linalg.lstsq(inputs, outcomes, rcond=1e-6)[0]
     return np.asarray((outcomes - outcomes.mean()) / (outcomes.std() + 1e-12))
 
@@ -79,9 +78,8 @@ def predictions(clusters: Clusters, hidden: Features, target: int) -> Prediction
             rows, chosen = np.nonzero((shares_and_log_totals(logs[hidden.incomplete])[0] > 1e-6) & is_member)
             z = hidden.joint[rows := hidden.incomplete[rows]]
             z[:, at], lines[hidden.incomplete] = np.nan, clusters.means[:, at]
-            lines[rows, chosen] = gaps.completed(z, chosen, clusters.means, precisions, np.zeros(z.shape))[
-                :, at
-            ]
+            filled = gaps.completed(z, chosen, clusters.means, precisions, np.zeros(z.shape))
+            lines[rows, chosen] = filled[:, at]
         means = np.where(is_member, lines, means)
     return Predictions(logs, means)
 

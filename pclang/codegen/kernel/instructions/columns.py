@@ -83,9 +83,8 @@ class ColumnLayout:
         self._copies = copies if self.is_shifted else np.minimum(self.fields, 1)
         self.codes = np.zeros(count, dtype=np.int64)
         for sizes in (self._copies * size_of(tile.word), (is_coded & (self.fields == 0)) * 4 * tile.rows):
-            self.codes[sizes > 0] = (assembler.reserve(int(sizes.sum())) + np.cumsum(sizes) - sizes)[
-                sizes > 0
-            ]
+            offsets = assembler.reserve(int(sizes.sum())) + np.cumsum(sizes) - sizes
+            self.codes[sizes > 0] = offsets[sizes > 0]
         self._keeps_log = np.isin(range(count), columns_taking_logs(leaves))
         sizes = keeps_cell * tile.line + self._keeps_log * tile.line
         self.cells = assembler.reserve(int(sizes.sum())) + np.cumsum(sizes) - sizes
