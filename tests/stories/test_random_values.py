@@ -366,6 +366,12 @@ def test_tiny_weights_of_an_unnormalized_sum_keep_their_digits(log):
     assert pclang.loads(text).log_mass == pytest.approx(log + math.log1p(math.exp(-1)))
 
 
+def test_tiny_weights_of_an_unnormalized_sum_take_no_param():
+    text = "var A: bool param w = -744 circuit c = unnormalized(exp(w) * [A = true] + exp(w) * [A = false])"
+    with pytest.raises(pclang.CircuitError, match="too small for a `param`"):
+        pclang.loads(text)
+
+
 def test_conveniences():
     ask = queries(DICE).ask
     assert ask("sum(i * a * b for i, (a, b) in enumerate(zip([1, 2, 3], range(4, 7))))") == 46

@@ -122,6 +122,8 @@ def complete(work: Workspace, terms: Terms, *, any_total: bool = False) -> Node:
 
 def _with_tiny_weights(work: Workspace, terms: Terms, largest: Any) -> Node:
     """An unnormalised sum's weights keep their ratios, and sums of one term above it supply their size."""
+    if Expression in map(type, terms.weights):
+        raise _too_small_for_a_param(terms.place)
     count = math.ceil(-largest.log / math.log(_HUGE))
     work.spend(_STEPS_PER_FACTOR * count)
     terms.weights = [calculate("/", weight, largest) for weight in terms.weights]
@@ -130,6 +132,12 @@ def _with_tiny_weights(work: Workspace, terms: Terms, largest: Any) -> Node:
         work.edge_places.append(terms.place)
         node = work.record(work.builder.sum([node.number], [math.exp(largest.log / count)]), terms.place)
     return node
+
+
+def _too_small_for_a_param(place: Syntax | None) -> Mistake:
+    message = "these weights are too small for a `param` to be part of them"
+    help = "subtract a constant in each exponent, so that the largest is near 0"
+    return Mistake("invalid-value", message, place, help=help)
 
 
 def weights_mistake(terms: Terms, weights: Sequence[float], any_total: bool = False) -> Mistake | None:
@@ -175,10 +183,7 @@ def scaled(work: Workspace, given: Sequence[Any]) -> list[Number]:
         total = sum(weight / largest for weight in weights)
         return [weight / largest / total for weight in weights]
     if largest < SMALLEST and Expression in map(type, given):
-        help = "subtract a constant in each exponent, so that the largest is near 0"
-        raise Mistake(
-            "invalid-value", "these weights are too small for a `param` to be part of them", help=help
-        )
+        raise _too_small_for_a_param(None)
     if largest > _HUGE:
         given = [weight / largest for weight in given]
     return work.builder.expressions.shares(given, scale=True)
