@@ -17,7 +17,7 @@ def read_bounds(
     low: Any, high: Any, variables: Sequence[Variable], missing: Iterable[str]
 ) -> tuple[Floats, bool]:
     """Each variable's low and high bound in adjacent columns, and whether they came as one bare row."""
-    missing = tuple(missing)
+    missing = missing if isinstance(missing, str) else tuple(missing)
     lows, highs = (_read_side(side, variables, missing) for side in (low, high))
     if len(lows.cells) != len(highs.cells) and 1 not in (len(lows.cells), len(highs.cells)):
         raise DataError(f"`low` has {len(lows.cells):,} rows, but `high` has {len(highs.cells):,}")

@@ -177,3 +177,8 @@ def test_arguments_of_the_wrong_kind_say_what_to_write():
         model.sample({"A": True})
     with pytest.raises(TypeError, match="takes a dict"):
         model.circuit.condition(["A"])
+
+
+def test_one_name_of_a_missing_column_beside_bounds():
+    model = model_of("var X, Other: real circuit c = Normal(X | mean=0, sd=1) * Normal(Other | mean=0, sd=1)")
+    assert model.log_prob_between({"X": 0}, {}, missing="Other") == pytest.approx(math.log(0.5))
