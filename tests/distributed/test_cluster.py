@@ -204,8 +204,7 @@ def assert_same_numbers(circuit, expected):
     assert_allclose(circuit.parameters, expected.parameters, rtol=1e-6)
 
 
-# From some random starts `df` reaches 1e15, where rounding picks the next step. Seed 1 stays clear.
-@pytest.mark.parametrize("options", [{"restarts": 1, "seed": 1}, {"batch_size": 250}])
+@pytest.mark.parametrize("options", [{"restarts": 1}, {"batch_size": 250}])
 def test_fit_to_an_array(model, array, options):
     options = {"iterations": 2, "weights": np.arange(600) % 3, **options}
     lazy, here, there = da.from_array(array, CHUNKS), [], []
@@ -213,6 +212,12 @@ def test_fit_to_an_array(model, array, options):
     fitted = pclang.fit(model.circuit, lazy, validation=lazy[:99], progress=there.append, **options)
     assert_same_numbers(fitted, expected)
     assert_allclose([step[-2:] for step in there], [step[-2:] for step in here], rtol=1e-7)
+
+
+def test_light_weights_count_alike_on_a_cluster(model, array):
+    weights = np.linspace(1e-9, 3e-9, len(array))
+    fitted = pclang.fit(model.circuit, da.from_array(array, CHUNKS), weights=weights, iterations=2)
+    assert_same_numbers(fitted, pclang.fit(model.circuit, array, weights=weights * 1e9, iterations=2))
 
 
 def test_fit_to_a_frame(model, frame):
