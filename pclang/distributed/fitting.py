@@ -21,7 +21,6 @@ from pclang.fitting.steps import StepMaker
 from pclang.tables import ReadOptions
 
 _FAN_IN = 8
-Unknown = Literal["error", "missing"]
 Part = tuple[LocalRows, int]
 Reader = Callable[..., Part]
 
@@ -99,7 +98,11 @@ def _impossible_place(part: LocalRows, parcel: Parcel, values: Floats) -> str | 
 
 
 def spread_collection(
-    data: Any, variables: Sequence[Variable], weights: Any, missing: Iterable[str], unknown: Unknown
+    data: Any,
+    variables: Sequence[Variable],
+    weights: Any,
+    missing: Iterable[str],
+    unknown: Literal["error", "missing"],
 ) -> SpreadRows:
     read = partial(read_part, variables=variables, missing=missing, unknown=unknown)
     if is_frame(data):
@@ -130,7 +133,7 @@ def spread_files(
     variables: Sequence[Variable],
     weights: Any,
     missing: Iterable[str],
-    unknown: Unknown,
+    unknown: Literal["error", "missing"],
     options: ReadOptions,
 ) -> SpreadRows:
     """A partition for each file."""

@@ -27,14 +27,14 @@ _MATRIX = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
-class _Question:
+class _MethodCall:
     """A call of a model's method, less the arguments `spread`, which come a partition at a time."""
 
     method: str
     spread: tuple[str, ...]
     options: Mapping[str, Any]
 
-    def put(self, model: ShippedModel, parts: Sequence[Any], first: int = 0) -> Any:
+    def run(self, model: ShippedModel, parts: Sequence[Any], first: int = 0) -> Any:
         if len(parts) > 1 and len(parts[0]) != len(parts[1]):
             raise DataError(_UNMATCHED)
         options = {**self.options, **dict(zip(self.spread, parts, strict=True))}
@@ -57,14 +57,14 @@ def ask(model: ShippedModel, method: str, arguments: Mapping[str, Any]) -> Any:
                 "Dask rows are each completed once, in their own form: leave out `n` and `output`"
             )
         options["seed"] = _seed(options.get("seed"))
-    question, (data, *others) = _Question(method, tuple(spread), options), spread.values()
+    call, (data, *others) = _MethodCall(method, tuple(spread), options), spread.values()
     if any(is_frame(other) != is_frame(data) or _cuts(other) != _cuts(data) for other in others):
         raise DataError(_UNMATCHED)
     if method == "log_prob_between" and not others:
         bound = options["high" if "low" in spread else "low"]
         if not isinstance(bound, Mapping) and len(bound) != 1:
             raise DataError(_UNMATCHED)
-    return (_on_frames if is_frame(data) else _on_arrays)(model, question, [data, *others])
+    return (_on_frames if is_frame(data) else _on_arrays)(model, call, [data, *others])
 
 
 def _cuts(data: Any) -> Any:
@@ -87,14 +87,14 @@ def _spans(posteriors: Mapping[str, Floats]) -> dict[str, slice]:
     return dict(zip(posteriors, map(slice, starts, starts[1:]), strict=True))
 
 
-def _on_arrays(model: ShippedModel, question: _Question, arrays: Sequence[Any]) -> Any:
+def _on_arrays(model: ShippedModel, call: _MethodCall, arrays: Sequence[Any]) -> Any:
     width = len(model.circuit.variables)
     arrays = [whole_rows(array, width) for array in arrays]
-    example = question.put(model, [np.empty((0, width), array.dtype) for array in arrays])
+    example = call.run(model, [np.empty((0, width), array.dtype) for array in arrays])
     matrix = da.map_blocks(
         _answer_block,
         shipped(model),
-        question,
+        call,
         block_ends(arrays[0]),
         *arrays,
         chunks=(arrays[0].chunks[0], _matrix(example, 0).shape[1]),
@@ -109,48 +109,48 @@ def _on_arrays(model: ShippedModel, question: _Question, arrays: Sequence[Any]) 
     return matrix[:, 0] if example.ndim == 1 else matrix
 
 
-def _answer_block(parcel: Parcel, question: _Question, end: Any, *blocks: Any) -> Floats:
+def _answer_block(parcel: Parcel, call: _MethodCall, end: Any, *blocks: Any) -> Floats:
     model, height = parcel.open(), len(blocks[0])
     first = end.item() - height
-    if question.method != "log_prob_between":  # Bounds need not be in the domains.
+    if call.method != "log_prob_between":  # Bounds need not be in the domains.
         blocks = (ArrayPartition(blocks[0], model.circuit.variables, first),)
-    return _matrix(question.put(model, blocks, first), height)
+    return _matrix(call.run(model, blocks, first), height)
 
 
-def _on_frames(model: ShippedModel, question: _Question, frames: Sequence[Any]) -> Any:
+def _on_frames(model: ShippedModel, call: _MethodCall, frames: Sequence[Any]) -> Any:
     import dask.dataframe as dd
     import pandas as pd
 
     frame, variables = frames[0], model.circuit.variables
-    example = question.put(model, [each._meta for each in frames])
-    if question.method in _FILLING:
-        meta = _filled_meta(frame._meta, variables, question.options)
+    example = call.run(model, [each._meta for each in frames])
+    if call.method in _FILLING:
+        meta = _filled_meta(frame._meta, variables, call.options)
     else:
         meta = pd.DataFrame(_matrix(example, 0), index=frame._meta.index)
     # Only a draw depends on the rows before it, so only `sample` waits for them to be counted.
-    ends = frame.map_partitions(_height, meta=(None, "i8")).cumsum() if question.method == "sample" else None
+    ends = frame.map_partitions(_height, meta=(None, "i8")).cumsum() if call.method == "sample" else None
     result = dd.map_partitions(
         _answer_frame,
         *frames,
         ends,
         shipped(model),
-        question,
+        call,
         meta.dtypes.tolist(),
         meta=meta,
         enforce_metadata=False,
         align_dataframes=False,
     )
-    if question.method in _FILLING:
+    if call.method in _FILLING:
         return result
     states = {variable.name: variable.domain.states for variable in variables}
     if isinstance(example, dict):
         return {name: _named(result, span.start, states[name]) for name, span in _spans(example).items()}
     if example.ndim == 1:
-        return result[0].rename("log_prob" if question.method == "log_prob_between" else question.method)
-    if question.method == "quantile":
-        return _named(result, 0, np.asarray(question.options["levels"]).tolist())
-    if question.method == "posterior":
-        columns = tables.positions(question.options["name"], variables, "the posterior")
+        return result[0].rename("log_prob" if call.method == "log_prob_between" else call.method)
+    if call.method == "quantile":
+        return _named(result, 0, np.asarray(call.options["levels"]).tolist())
+    if call.method == "posterior":
+        columns = tables.positions(call.options["name"], variables, "the posterior")
         joint_states = itertools.product(*(variables[column].domain.states for column in columns))
         return _named(result, 0, [", ".join(map(state_text, each)) for each in joint_states])
     return _named(result, 0, list(states))
@@ -172,11 +172,11 @@ def _height(part: Any) -> Any:
 def _answer_frame(*arguments: Any, partition_info: Mapping[str, Any]) -> Any:
     import pandas as pd
 
-    *parts, end, parcel, question, dtypes = arguments
+    *parts, end, parcel, call, dtypes = arguments
     part = parts[0]
     with naming(f"partition {partition_info['number']}"):
-        answer = question.put(parcel.open(), parts, 0 if end is None else end.item() - len(part))
-    if question.method not in _FILLING:
+        answer = call.run(parcel.open(), parts, 0 if end is None else end.item() - len(part))
+    if call.method not in _FILLING:
         return pd.DataFrame(_matrix(answer, len(part)), index=part.index)
     # A column that filling may widen is widened in every partition, gaps or none.
     for position, (before, after, promised) in enumerate(
@@ -226,19 +226,19 @@ def sample(
     example = model.sample(0, **options)
     starts = np.arange(0, max(n, 1), size)
     spans = np.column_stack([starts, np.minimum(starts + size, n)])
-    question, blocks = _Question("sample", ("n",), options), da.from_array(spans, chunks=(1, 2))
+    call, blocks = _MethodCall("sample", ("n",), options), da.from_array(spans, chunks=(1, 2))
     if output is None:
         chunks = tuple(np.diff(spans).ravel().tolist()), width
-        return da.map_blocks(_draw, blocks, shipped(model), question, chunks=chunks, meta=_MATRIX)
+        return da.map_blocks(_draw, blocks, shipped(model), call, chunks=chunks, meta=_MATRIX)
 
     import dask
     import dask.dataframe as dd
 
-    parts = [dask.delayed(_draw)(span[None], shipped(model), question) for span in spans]
+    parts = [dask.delayed(_draw)(span[None], shipped(model), call) for span in spans]
     return dd.from_delayed(parts, meta=example, divisions=(*starts.tolist(), max(n - 1, 0)))
 
 
-def _draw(span: Any, parcel: Parcel, question: _Question) -> Any:
+def _draw(span: Any, parcel: Parcel, call: _MethodCall) -> Any:
     ((start, stop),) = span.tolist()
-    rows = question.put(parcel.open(), [stop - start], start)
+    rows = call.run(parcel.open(), [stop - start], start)
     return rows if isinstance(rows, np.ndarray) else rows.set_axis(range(start, stop))

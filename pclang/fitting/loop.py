@@ -277,7 +277,7 @@ class _Run:
             held_out = held.log_likelihood / held.weight
         mean = statistics.log_likelihood / statistics.weight
         latest = Iterate(fitter.steps.circuit(values), values, self.number, self.iteration, mean, held_out)
-        # Otherwise each step raises the likelihood, together with what smoothing adds to it.
+        # In any other fit each step raises the likelihood plus the smoothing's part, so the last is best.
         may_worsen = fitter.is_batched or held_out is not None
         if self._best is None or not may_worsen or latest.score > self._best.score:
             self._best = latest

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from pclang.circuit import Expressions, operations
 
-Terms = tuple[tuple[int, float], ...]
+LinearTerms = tuple[tuple[int, float], ...]
 """Entries of `param`s, in rising order, each with its factor."""
 
 
 class LinearForm(NamedTuple):
     constant: float
-    terms: Terms = ()
+    terms: LinearTerms = ()
 
     def plus(self, other: "LinearForm", factor: float = 1.0) -> "LinearForm":
         terms = dict(self.terms)
@@ -60,7 +60,7 @@ class LinearForms(dict[int, LinearForm | None]):
 class Simplex(NamedTuple):
     """Entries that share a fixed mass. Two lists of probabilities that have equal ones are tied."""
 
-    terms: Terms
+    terms: LinearTerms
     mass: float
     has_rest: bool
     """Whether what the entries leave of the mass is a probability too."""

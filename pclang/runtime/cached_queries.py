@@ -23,7 +23,7 @@ from pclang.runtime.engine import (
 
 
 class CachingEngine(Engine):
-    """For the CPU. `identity` is that of a `CachedCircuit`."""
+    """An engine for the CPU that keeps its work on disk, under the `identity` of a `CachedCircuit`."""
 
     def __init__(self, circuit: Graph, options: EngineOptions, identity: str) -> None:
         super().__init__(circuit, options)

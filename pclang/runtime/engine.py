@@ -55,7 +55,7 @@ class EngineOptions(NamedTuple):
 
 
 class Extras(NamedTuple):
-    """The last of a kernel's `PARAMETERS`, which few queries use."""
+    """The last of a kernel's `PARAMETERS`: for random draws, for EM's totals, and for `params=`."""
 
     seed: int = 0
     stream_row: int = 0
@@ -287,6 +287,8 @@ class OneRowCall:
 
 
 class Engine:
+    """A circuit's compiled queries, each made when it is first asked for."""
+
     def __init__(self, circuit: Graph, options: EngineOptions | None = None) -> None:
         self.circuit, self.options = circuit, options or EngineOptions(host(), threads.available())
         self._queries: dict[Hashable, CompiledQuery] = {}
@@ -303,7 +305,7 @@ class Engine:
         """`planner(circuit, *arguments)`, planned once.
 
         There is no end to the plans whose arguments list columns, so only the latest of those are kept.
-        So it is with all the plans of a huge circuit.
+        A huge circuit keeps only its latest plans of any kind.
         """
         key = planner, arguments
         if (query := self._queries.get(key)) is None:

@@ -26,9 +26,10 @@ class Expected(NamedTuple):
 
 
 class ExpectationStep:
-    """For one set of parameters.
+    """Runs the expectation step for one set of a circuit's numbers.
 
-    A leaf's share in a row is the sum of the `shares` columns that stand beside it in `leaves` and `columns`.
+    `leaves` and `columns` list pairs: a leaf, and a column of `Expected.shares` whose product holds that
+    leaf. A leaf's share in a row is the sum of its columns.
     Each call runs on its own thread, and several may run at once.
     """
 
@@ -49,10 +50,8 @@ class ExpectationStep:
         self._layout: ExpectationPlan
         self.query: CompiledQuery
         if previous and (plan := with_numbers(previous._layout.plan, circuit)):
-            self._layout, self.query = (
-                previous._layout._replace(plan=plan),
-                previous.query.with_numbers(plan),
-            )
+            self._layout = previous._layout._replace(plan=plan)
+            self.query = previous.query.with_numbers(plan)
         else:
             with without_collection():
                 self._layout = expectations(circuit, is_fixed)

@@ -16,7 +16,7 @@ from pclang.tables import Rows
 
 
 def _max_product(engine: Engine, rows: Rows, unknown: Unknown, merges: bool = True) -> Floats:
-    """It `merges` each mixture over one finite variable into a leaf."""
+    """One pass. With `merges`, each mixture over one finite variable counts as one leaf."""
     query = engine.query(queries.max_product, merges)
     best = answers.conditioned(query, rows, unknown)
     if engine.fact(_has_real_variable):  # Only then need a cached query be planned, to look at its leaves.
