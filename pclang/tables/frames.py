@@ -13,7 +13,7 @@ from pclang.errors import DataError
 from pclang.forks import require_polars
 from pclang.tables.arrays import KERNEL_TYPES
 from pclang.tables.spellings import EXACT_INTEGERS
-from pclang.tables.table import Coded, Patch, is_text
+from pclang.tables.table import Coded, Patch, as_cells, is_text
 from pclang.tables.values import to_arrow, to_pandas
 
 _FEW_ROWS, _FEW_LABELS = 300, 1000  # Python matches so many in the time of a few Polars queries.
@@ -65,7 +65,7 @@ class PolarsFrame:
         if column.dtype == pl.Object:  # Its cells are often plain numbers or text.
             plain = pl.Series(column.to_list(), strict=False)
             column = plain if plain.null_count() == column.null_count() else column
-        return column.alias("cells")
+        return as_cells(column)
 
     def coded(self, position: int) -> Coded | None:
         return _few_coded(self.data.to_series(position))
@@ -275,7 +275,7 @@ def _from_arrow(array: Any) -> pl.Series:
     import pyarrow as pa
 
     if not pa.types.is_dictionary(array.type):
-        return pl.Series("cells", array)
+        return as_cells(pl.Series(array))
     # Polars' own conversion refuses most types of values, and looks each cell's text up again.
     parts = []
     for chunk in getattr(array, "chunks", [array]) or [pa.array([], array.type)]:

@@ -178,6 +178,11 @@ def _reading(source: object) -> Iterator[None]:
         is_the_librarys = type(error).__module__.startswith(("polars", "pyarrow", "pyo3"))
         if not is_the_librarys and not (isinstance(error, OSError) and error.errno is None):
             raise
+        if zone := re.search(r"time zone: '([-+][0-9:]+)'", str(error)):
+            raise DataError(
+                f"{source} has timestamps whose zone is the offset {zone[1]}, which Polars cannot read. Give "
+                "them UTC or a named zone, or in Python pass the table from pandas."
+            ) from None
         raise DataError(f"{source} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
 
 

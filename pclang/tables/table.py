@@ -198,4 +198,11 @@ def is_text(column: pl.Series) -> bool:
 
 
 def columns_of(frame: pl.DataFrame) -> list[pl.Series]:
-    return [column.alias("cells") for column in frame.get_columns()]
+    return list(map(as_cells, frame.get_columns()))
+
+
+def as_cells(column: pl.Series) -> pl.Series:
+    """All columns get one name. An extension type that holds text, such as Arrow's JSON, counts as text."""
+    if isinstance(column.dtype, pl.BaseExtension) and column.ext.storage().dtype == pl.String:
+        column = column.ext.storage()
+    return column.alias("cells")

@@ -730,3 +730,19 @@ def test_the_place_of_a_row_that_was_read_alone_or_copied():
 def test_the_nan_that_python_writes_to_json_is_missing(saved):
     table = read_table(saved(json.dumps([{"Id": 'a "NaN"', "X": nan}, {"Id": "b", "X": 1.5}])))
     assert table.frame().rows() == [('a "NaN"', None), ("b", 1.5)]
+
+
+def test_an_extension_column_of_text_counts_as_text(folder):
+    table = pa.table({"Sky": pa.array(["clear", None], pa.json_()), "Temp": [1.5, None]})
+    pq.write_table(table, folder / "json.parquet")
+    model = pclang.compile("days.pc")
+    expected = model.log_prob(pa.table({"Sky": ["clear", None], "Temp": [1.5, None]}))
+    for rows in table, pl.from_arrow(table), "json.parquet":
+        assert_array_equal(model.log_prob(rows), expected)
+    assert model.map(table).to_pylist()[1] == {"Sky": "cloudy", "Temp": 12.5}
+
+
+def test_a_zone_that_polars_lacks_is_named(folder):
+    moment = pa.array([datetime.datetime(2020, 1, 1)], pa.timestamp("us", "+05:30"))
+    pq.write_table(pa.table({"Sky": ["clear"], "Temp": [1.5], "At": moment}), folder / "zone.parquet")
+    assert "the offset +05:30" in run("eval days.pc zone.parquet", 2)
