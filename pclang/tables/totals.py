@@ -59,7 +59,8 @@ class TotalsFinder:
         end = _start_of_summaries(frame) if is_last else frame.height
         strays = {*labelled[labelled < end].tolist()} - {*totals.tolist()}
         self._labels_are_values |= len(strays) > _MOST_STRAYS or any(_is_summary(frame, at) for at in strays)
-        if (labelled >= end).any() and not self._labels_are_values:
+        are_labelled = (labelled >= end).any() and not self._labels_are_values
+        if are_labelled and ((totals >= end).any() or self._look_like_summaries(frame.slice(end))):
             return np.append(totals[totals < end], np.arange(end, frame.height))
         if is_last and frame.height - 1 not in totals and self._is_last_row_totals(frame.tail(1)):
             return np.append(totals, frame.height - 1)
@@ -96,6 +97,15 @@ class TotalsFinder:
                     return rows
             rows = np.delete(rows, is_total.argmin())  # It is data, so the totals below include it.
         return rows[:0]
+
+    def _look_like_summaries(self, rows: pl.DataFrame) -> bool:
+        """A lone row must hold a rounded mean, or a huge number, as a total with hidden rows in it does."""
+        numbers = self._numbers(rows)
+        with np.errstate(all="ignore"):
+            is_huge = (self._terms >= 10) & (abs(numbers) / _HUGE > self._largest)
+            is_mean = abs(numbers - self._sums / self._counts) <= 0.5 * (numbers == numbers.round())
+            is_mean |= np.isclose(numbers, self._sums / self._counts, rtol=10 * _ROUNDING, atol=0)
+        return rows.height > 1 or bool((is_huge | is_mean).any())
 
     def _is_last_row_totals(self, row: pl.DataFrame) -> bool:
         """For a row with no label, which has been added to the sums."""

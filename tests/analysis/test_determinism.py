@@ -34,7 +34,7 @@ def agrees_with_brute_force(graph):
 @pytest.fixture(params=["all stages", "solver alone", "as if large"])
 def stages(request, monkeypatch):
     if request.param == "as if large":
-        monkeypatch.setattr(determinism, "_PATIENCE", 0)
+        monkeypatch.setattr(determinism, "_STEPS_BEFORE_SETS", 0)
         monkeypatch.setattr(determinism.decisions, "_EDGES_PER_GROUP", 0)
     if request.param == "solver alone":
         monkeypatch.setattr(PairWalk, "meet", lambda *_: None)

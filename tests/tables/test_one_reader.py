@@ -128,6 +128,7 @@ def subtotals(*ends):
     "text",
     [
         f"{CLEAN}Total,,{TOTAL}\nAverage,,{TEMPS.mean():.0f}\n",
+        f"{CLEAN}Average,,{TEMPS.mean():.0f}\n",
         f"{CLEAN}Count,,40\nTotal,,{TOTAL}\nMax,,{TEMPS.max()}\nStd. dev.,,4\n",
         f"{CLEAN},,{TOTAL}\n,,\nSource: a sheet,,\n",
         f"{CLEAN},,\nNotes:,,\nIn degrees,,\n",
@@ -135,7 +136,16 @@ def subtotals(*ends):
         subtotals(1, 20),
         subtotals(20).replace("d3,", "Total Wine,"),
     ],
-    ids=["rounded mean", "statistics", "above a note", "notes", "on top", "of one row", "beside a shop"],
+    ids=[
+        "rounded mean",
+        "only that",
+        "statistics",
+        "above a note",
+        "notes",
+        "on top",
+        "of one row",
+        "beside a shop",
+    ],
 )
 def test_no_summary_is_taken_for_a_row(saved, text):
     saved(text)
