@@ -50,6 +50,23 @@ def _multiply_by_leaves(
     return product
 
 
+def _term(start: int, end: int, text: str) -> tree.Multiplication:
+    """`0.5 * name` or `0.5 * name(1, 2)`, with exactly these spaces."""
+    weight, _, factor = text.partition(" * ")
+    name, _, numbers = factor.partition("(")
+    first = end - len(factor)
+    function = Name(first, first + len(name), name)
+    node: Expr = function
+    if numbers:
+        arguments: list[Expr] = []
+        at = node.end + 1
+        for number in numbers[:-1].split(", "):
+            arguments.append(tree.Constant(at, at + len(number), int(number)))
+            at += len(number) + 2
+        node = tree.Call(first, end, function, arguments, [])
+    return tree.Multiplication(start, end, [tree.Constant(start, first - 3, float(weight)), node], ["*"])
+
+
 def _index(start: int, end: int, target: Expr, index: Expr) -> tree.Index:
     if not isinstance(target, tree.Index):
         return tree.Index(start, end, target, [index])
@@ -134,6 +151,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "multiply": _chain(tree.Multiplication),
     "leaves": _leaves,
     "multiply_by_leaves": _multiply_by_leaves,
+    "term": _term,
     "power": tree.Power,
     "number": lambda start, end, text: tree.Constant(start, end, read_number(text)),
     "numbers": tree.Numbers,

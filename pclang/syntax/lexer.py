@@ -17,18 +17,22 @@ _NAME = rf"(?!(?:{'|'.join(sorted(RESERVED))})\b)[A-Za-z_][A-Za-z0-9_]*+"
 # Too short to overflow or underflow, and never `-0`, which as an integer has no sign.
 _NUMBER = r"(?:-(?=0*+[.1-9]))?+[0-9]{1,30}+(?:\.[0-9]{0,40}+)?+(?:e[-+]?[0-9]{1,2}+)?+"
 _LEAF = rf"[A-Z][A-Za-z]*+\({_NAME}(?:\[[0-9]{{1,9}}+\])?+ \| (?:{_NAME}={_NUMBER}(?:, (?!\))|(?=\))))++\)"
-# The last leaf must be a whole factor: no index or power follows it, and no comment that could hide one.
-_LEAVES = rf"{_LEAF}(?:\s*+\*\s*+{_LEAF})*(?!\s*+(?:[#\[]|\*\*))"
+_ENDS_FACTOR = r"(?!\w|(?:\s++|#[^\r\n]*+)*+(?:[\[(.]|\*\*))"
+"""No index, call, member or power follows, not even after a comment."""
+_LEAVES = rf"{_LEAF}(?:\s*+\*\s*+{_LEAF})*{_ENDS_FACTOR}"
+_WHOLE = r"[0-9]{1,9}+"
+# It comes after `= `, `+ ` or an indent, where a product is likely to start.
+_TERM = rf"(?<=[=+ ] )(?=[0-9]++\.){_NUMBER} \* {_NAME}(?:\({_WHOLE}(?:, {_WHOLE})*+\))?+{_ENDS_FACTOR}"
 
 
 class Tokenizer:
     def __init__(self, table: ParseTable, read_leaves: LeafReader | None = None) -> None:
-        """Only with `read_leaves` is there a terminal LEAVES."""
+        """Only with `read_leaves` are there the terminals LEAVES and TERM."""
         self.words, self._read_leaves = table.words, read_leaves
         signs = [re.escape(word) for word in table.words if len(word) > 1 and not word.isalpha()]
         signs.append(f"[{re.escape(''.join(word for word in table.words if len(word) == 1))}]")
         patterns = {
-            **({"LEAVES": _LEAVES} if read_leaves else {}),
+            **({"LEAVES": _LEAVES, "TERM": _TERM} if read_leaves else {}),
             "NAME": table.patterns["NAME"],
             "NUMBERS": r"\[[-+.eE0-9\s]++,[-+.eE0-9\s,]++\]",
             "SIGN": rf"(?!\.[0-9])(?:{'|'.join(signs)})",  # `.5` is a number.

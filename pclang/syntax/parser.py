@@ -37,8 +37,8 @@ _NAME_FOLLOWS = re.compile(r"[ \t]+(?!(?:if|else|for|in|and|or|not)\b)(?:[^\W\d]
 _SHALLOW_STACK = limits.NESTING // 10
 _DEEPEST_STACK = limits.NESTING * 10
 _STATEMENT = sys.intern("statement")
-LEAVES_FROM = 10_000
-"""A text of fewer characters gains less from the terminal LEAVES than compiling its pattern costs."""
+SHORTCUTS_FROM = 10_000
+"""A text of fewer characters gains less from the terminals LEAVES and TERM than compiling them costs."""
 _LEAF_WORDS = re.compile(r"([A-Z][^(]*)\(([^ \[]+)\[?([^ \]]*)\]? \| ([^)]*)\)")
 
 
@@ -47,7 +47,7 @@ def parse(text: str, path: str = "<string>", offset: int = 0) -> tree.Module:
 
     `offset` is added to every place in them: see `Source`.
     """
-    parser = _Parser(Source(text, path), reads_leaves=len(text) >= LEAVES_FROM and not offset)
+    parser = _Parser(Source(text, path), takes_shortcuts=len(text) >= SHORTCUTS_FROM and not offset)
     position: int | None = parser.source.first
     if len(text) > limits.FILE_SIZE:
         message = f"the file has {len(text):,} characters; the limit is {limits.FILE_SIZE:,}"
@@ -134,7 +134,7 @@ class _Grammar:
         return Tokenizer(self.table)
 
     @cached_property
-    def leaf_tokenizer(self) -> Tokenizer:
+    def shortcut_tokenizer(self) -> Tokenizer:
         return Tokenizer(self.table, _read_leaves)
 
     def accepts(self, states: list[int], terminal: str, final: int) -> bool:
@@ -161,8 +161,8 @@ class _ParseError(Exception):
 class _Parser:
     """One pass over one text, with the statements, comments and diagnostics that it has found so far."""
 
-    def __init__(self, source: Source, reads_leaves: bool = False) -> None:
-        self.source, self.reads_leaves = source, reads_leaves
+    def __init__(self, source: Source, takes_shortcuts: bool = False) -> None:
+        self.source, self.takes_shortcuts = source, takes_shortcuts
         self.grammar = _grammar()
         self.statements: list[tree.Statement] = []
         self.comments: list[tree.Syntax] = []
@@ -174,8 +174,8 @@ class _Parser:
         try:
             self.drive("start", position)
         except _ParseError as error:
-            if self.reads_leaves:  # LEAVES cannot stand everywhere, and a message needs the single tokens.
-                self.reads_leaves = False
+            if self.takes_shortcuts:  # They cannot stand everywhere, and a message needs the single tokens.
+                self.takes_shortcuts = False
                 self.comments = [comment for comment in self.comments if comment.start < self.parsed_to]
                 return self.parsed_to
             self.diagnostics.append(error.diagnostic)
@@ -193,7 +193,7 @@ class _Parser:
         values: list[Any] = []
         self.parsed_to = last_end = position
         height = 0
-        tokenizer = grammar.leaf_tokenizer if self.reads_leaves else grammar.tokenizer
+        tokenizer = grammar.shortcut_tokenizer if self.takes_shortcuts else grammar.tokenizer
         for token in tokenizer.tokens(self.source.text, position):
             kind, value, start, end = token
             while (action := actions[state].get(kind)) is not None and action < 0:
@@ -261,7 +261,7 @@ class _Parser:
         return _ParseError(Diagnostic(bad.rule, bad.message, self.source.path, span, help=bad.help), end)
 
     def _unexpected(self, token: Token, states: list[int], goal: str) -> _ParseError:
-        if token[0] == "LEAVES":
+        if token[0] in ("LEAVES", "TERM"):
             token = next(self._tokens(token[2]))
         table = self.grammar.table
         terminals = table.words | {name: name for name in ("NAME", "NUMBER", "STRING", END)}

@@ -1,4 +1,4 @@
-"""The terminal LEAVES is only a shortcut: with it or without, a text means and reports the same."""
+"""The terminals LEAVES and TERM are only shortcuts: they change neither a text's meaning nor its reports."""
 
 import random
 
@@ -45,15 +45,42 @@ def outcome(text):
 
 
 def assert_same_with_shortcut(text, monkeypatch):
-    monkeypatch.setattr(parser, "LEAVES_FROM", np.inf)
+    monkeypatch.setattr(parser, "SHORTCUTS_FROM", np.inf)
     expected = outcome(text)
-    monkeypatch.setattr(parser, "LEAVES_FROM", 0)
+    monkeypatch.setattr(parser, "SHORTCUTS_FROM", 0)
     assert outcome(text) == expected, text
 
 
 @pytest.mark.parametrize("root", ROOTS)
 def test_the_shortcut_changes_nothing(root, monkeypatch):
     assert_same_with_shortcut(f"{HEAD}# The root.\ncircuit c = {root}\nlet _after = {A} * {B}", monkeypatch)
+
+
+TERMS = [
+    "0.25 * half + 0.75 * f(1, 20) # A share.\n",
+    "0.5 * f(007)\n    + 5.e-1 * half * half",
+    "0.5 * half # a comment\n [0] + 0.5 * f(1)(2) + 0.5 * half.x + 0.5 * half ** 2",
+    "0.5 * halfé + 0.5 * f(1.5) + 0.5 * f(1,2) + 0.5 * f() + 0.5 * P(1) + 0.5 * true",
+    "2 /\n  0.5 * half",
+    "+ 0.5 * half",
+    "half  0.5 * half",
+    "0.5 * half if 0.5 * f(1) else 1. * half / 2",
+    f"0.5 * half * {A} + 0.{'0' * 400}1 * half",
+]
+
+
+@pytest.mark.parametrize("root", TERMS)
+def test_a_term_in_one_token_changes_nothing(root, monkeypatch):
+    text = f"{HEAD}let f(a, b) = half\ncircuit c = {root}\nlet _after = 1.0 * half"
+    assert_same_with_shortcut(text, monkeypatch)
+    rng = random.Random(0)
+    for _ in range(15):
+        assert_same_with_shortcut(fuzz.mutate_program(text, rng), monkeypatch)
+
+
+def test_plain_terms_are_single_tokens():
+    tokens = parser._grammar().shortcut_tokenizer.tokens(f"let a = {TERMS[0]}", 0)
+    assert [word for kind, word, *_ in tokens if kind == "TERM"] == ["0.25 * half", "0.75 * f(1, 20)"]
 
 
 def test_nor_does_it_in_damaged_text(monkeypatch):
@@ -71,7 +98,7 @@ def test_a_long_text_is_loaded_without_the_subtrees_of_its_leaves(monkeypatch):
 
 
 def test_the_editor_finds_the_variable_of_any_leaf_in_a_run(monkeypatch):
-    monkeypatch.setattr(parser, "LEAVES_FROM", 0)
+    monkeypatch.setattr(parser, "SHORTCUTS_FROM", 0)
     text = f"{HEAD}circuit c = {ROOTS[0]}"
     program = analyze(text)
     assert reference_at(program, text.index("X[2]")).target is program.definitions["X"]
