@@ -39,7 +39,12 @@ def to_table(cells: NDArray[Any], variables: Sequence[Variable], output: str | N
 
 
 def table_of(cells: NDArray[Any], variables: Sequence[Variable]) -> Table:
-    columns = [values_of(cells[:, column], variable.domain) for column, variable in enumerate(variables)]
+    if all(variable.domain.kind == "bool" for variable in variables) and not np.isnan(cells).any():
+        require_polars()
+        # Taking the columns out of the rows is the slow part, and as bytes they are an eighth of the size.
+        columns = [pl.Series("cells", np.ascontiguousarray(column)) for column in (cells != 0).T]
+    else:
+        columns = [values_of(cells[:, at], variable.domain) for at, variable in enumerate(variables)]
     return Table([variable.name for variable in variables], columns, len(cells))
 
 
