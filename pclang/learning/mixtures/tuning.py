@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -259,17 +258,16 @@ class _MixtureSearch:
         fitter = self._fitter(recipe.columns, rows)
         mixtures, layout = fitter.mixtures(recipe), fitter.features.layout
         if len(fitter.features.rows) < len(self.rows) and recipe.steps:
-            random, totals = np.random.default_rng([self._task.seed]), []
+            random, totals = np.random.default_rng([self._task.seed]), list[ClusterStatistics]()
             for chunk in np.array_split(self.rows, -(-len(self.rows) // min(len(rows), MOST_TUNING_ROWS))):
                 self._task.advance()
                 features = Features.of(layout, chunk)
-                totals.append(
-                    [
-                        gather_statistics(features, assign(features, each, random), each, random)
-                        for each in mixtures
-                    ]
-                )
-            mixtures = [fitter.estimated(reduce(add, parts), recipe) for parts in zip(*totals, strict=True)]
+                parts = [
+                    gather_statistics(features, assign(features, each, random), each, random)
+                    for each in mixtures
+                ]
+                totals = list(map(add, totals, parts)) if totals else parts
+            mixtures = [fitter.estimated(each, recipe) for each in totals]
         self._task.advance(0.3, "fitting")
         clusters = fitter.average(mixtures, recipe)
         links = [] if self._task.target in recipe.columns else find_links(clusters, fitter.features)
