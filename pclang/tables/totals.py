@@ -102,9 +102,9 @@ class TotalsFinder:
         """A lone row must hold a rounded mean, or a huge number, as a total with hidden rows in it does."""
         numbers = self._numbers(rows)
         with np.errstate(all="ignore"):
-            is_huge = (self._terms >= 10) & (abs(numbers) / _HUGE > self._largest)
-            is_mean = abs(numbers - self._sums / self._counts) <= 0.5 * (numbers == numbers.round())
-            is_mean |= np.isclose(numbers, self._sums / self._counts, rtol=10 * _ROUNDING, atol=0)
+            is_huge, means = self._is_huge(numbers), self._sums / self._counts
+            is_mean = abs(numbers - means) <= 0.5 * (numbers == numbers.round())
+            is_mean |= np.isclose(numbers, means, rtol=10 * _ROUNDING, atol=0)
         return rows.height > 1 or bool((is_huge | is_mean).any())
 
     def _is_last_row_totals(self, row: pl.DataFrame) -> bool:
@@ -112,11 +112,15 @@ class TotalsFinder:
         (numbers,) = self._numbers(row)
         with np.errstate(all="ignore"):
             adds_up, is_filled = _close(numbers, self._sums - numbers), ~np.isnan(numbers)
-        if (adds_up & (self._terms >= 10) & (abs(numbers) / _HUGE > self._largest)).any():
+        if (adds_up & self._is_huge(numbers)).any():
             return True
         looks_apart = adds_up.sum() > 1 or None in row.row(0)
         is_new = (self._terms >= 3) & (abs(numbers) > self._largest)
         return bool(looks_apart and (adds_up == is_filled).all() and (adds_up & is_new).any())
+
+    def _is_huge(self, numbers: Floats) -> Bools:
+        is_huge: Bools = (self._terms >= 10) & (abs(numbers) / _HUGE > self._largest)
+        return is_huge
 
     def _add(self, frame: pl.DataFrame) -> None:
         numbers = self._parsed(frame)
